@@ -1,0 +1,1 @@
+"""Make a half-working VLA reliable from an operator's takeovers."""

@@ -1,0 +1,27 @@
+"""What a robot senses and accepts, by name."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Vector = NDArray[np.float32]
+type Image = NDArray[np.uint8]  # height x width x RGB
+
+
+@dataclass(frozen=True)
+class Layout:
+    state: tuple[str, ...]
+    action: tuple[str, ...]
+    cameras: dict[str, tuple[int, int]]  # height, width
+    fps: int
+
+    def differences(self, other: "Layout", mine: str, theirs: str) -> list[str]:
+        """One sentence for each way in which the two disagree; `mine` and `theirs` name them."""
+        pairs = {
+            "state names": (list(self.state), list(other.state)),
+            "action names": (list(self.action), list(other.action)),
+            "cameras (height, width)": (self.cameras, other.cameras),
+            "rates (frames a second)": (self.fps, other.fps),
+        }
+        return [f"The {what} differ: {a} in {mine}, {b} in {theirs}." for what, (a, b) in pairs.items() if a != b]

@@ -1,0 +1,1 @@
+"""The commands, the recipe, the run folder and the episode loop."""

@@ -1,0 +1,39 @@
+"""Episodes as a LeRobot dataset."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+from lerobot.utils.constants import ACTION, OBS_IMAGES, OBS_STATE
+
+from qoil.layout import Layout
+from qoil.pipeline.episode import Episode
+from qoil.pipeline.frames import decode, is_small
+from qoil.storage import atomic
+
+
+def write_dataset(episodes: Iterable[Episode], layout: Layout, instruction: str, folder: Path) -> None:
+    """All or nothing: LeRobot cannot read a dataset whose writing was cut short."""
+    features = {
+        OBS_STATE: {"dtype": "float32", "shape": (len(layout.state),), "names": list(layout.state)},
+        ACTION: {"dtype": "float32", "shape": (len(layout.action),), "names": list(layout.action)},
+    }
+    for camera, size in layout.cameras.items():
+        kind = "image" if is_small(size) else "video"
+        features[f"{OBS_IMAGES}.{camera}"] = {"dtype": kind, "shape": (*size, 3), "names": ["height", "width", "channels"]}
+    with atomic(folder) as draft:
+        dataset = LeRobotDataset.create(
+            f"local/{folder.name}",
+            layout.fps,
+            features,
+            draft,
+            video_backend="pyav",
+            streaming_encoding=True,
+            encoder_drop_on_full=False,
+        )
+        for episode in episodes:
+            for step in range(len(episode)):
+                images = {f"{OBS_IMAGES}.{camera}": decode(frames[step]) for camera, frames in episode.frames.items()}
+                dataset.add_frame({OBS_STATE: episode.state[step], ACTION: episode.action[step], "task": instruction, **images})
+            dataset.save_episode()
+        dataset.finalize()

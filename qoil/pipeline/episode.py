@@ -1,0 +1,91 @@
+"""The episode is the record. Replay, datasets and results are all views of these files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qoil.errors import UserError
+from qoil.pipeline.frames import Encoded
+from qoil.pipeline.interfaces import Outcome
+from qoil.storage import read_arrays, write_arrays
+
+VERSION = 1
+_FRAMES = "frames."
+
+
+@dataclass(frozen=True)
+class Episode:
+    """T steps, and the T + 1 observations around them."""
+
+    outcome: Outcome
+    # T + 1 each:
+    time: NDArray
+    state: NDArray
+    command: NDArray
+    velocity: NDArray
+    base: NDArray
+    lag: NDArray
+    stage: NDArray
+    frames: dict[str, list[Encoded]]
+    # T each:
+    proposal: NDArray
+    action: NDArray
+    takeover: NDArray
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def without_frames(self) -> "Episode":
+        return replace(self, frames={})
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome == "success"
+
+    @property
+    def operator_steps(self) -> int:
+        return int(self.takeover.any(-1).sum())
+
+    @property
+    def succeeded_alone(self) -> bool:
+        return self.succeeded and not self.operator_steps
+
+
+class EpisodeStore:
+    """A folder of numbered episodes, each written once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def __len__(self) -> int:
+        names = {path.name for path in self.folder.glob("[0-9]*.safetensors")}
+        if missing := {self.path(index).name for index in range(len(names))} - names:
+            raise UserError(f"{self.folder / min(missing)} is missing, though later episodes are there. Put it back.")
+        return len(names)
+
+    def __iter__(self) -> Iterator[Episode]:
+        """Every episode, without its frames."""
+        return (self.read(index, frames=False) for index in range(len(self)))
+
+    def path(self, index: int) -> Path:
+        return self.folder / f"{index:06d}.safetensors"
+
+    def write(self, index: int, episode: Episode) -> None:
+        if self.path(index).exists():
+            raise FileExistsError(f"{self.path(index)} exists, and episodes are never rewritten.")
+        arrays = {field.name: getattr(episode, field.name) for field in fields(episode) if field.type is NDArray}
+        for camera, frames in episode.frames.items():
+            arrays[f"{_FRAMES}bytes.{camera}"] = np.concatenate(frames)
+            arrays[f"{_FRAMES}ends.{camera}"] = np.cumsum([len(frame) for frame in frames])
+        write_arrays(self.path(index), arrays, VERSION, outcome=episode.outcome, cameras=list(episode.frames))
+
+    def read(self, index: int, frames: bool = True) -> Episode:
+        arrays, facts = read_arrays(self.path(index), VERSION, skip=None if frames else _FRAMES)
+        footage = {
+            camera: np.split(arrays.pop(f"{_FRAMES}bytes.{camera}"), arrays.pop(f"{_FRAMES}ends.{camera}")[:-1])
+            for camera in (facts["cameras"] if frames else ())
+        }
+        return Episode(outcome=facts["outcome"], frames=footage, **arrays)

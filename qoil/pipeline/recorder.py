@@ -1,0 +1,47 @@
+"""Builds an episode step by step. Frames are compressed on another thread."""
+
+from collections import defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from qoil.layout import Vector
+from qoil.pipeline.episode import Episode
+from qoil.pipeline.frames import Encoded, encode
+from qoil.pipeline.interfaces import Decision, Observation, Outcome, Proposal
+
+_ENCODER = ThreadPoolExecutor(1, "frames")
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self._columns: dict[str, list[Any]] = defaultdict(list)
+        self._frames: dict[str, list[Future[Encoded]]] = defaultdict(list)
+
+    def __len__(self) -> int:
+        return len(self._columns["action"])
+
+    def observe(self, time: float, observation: Observation, decision: Decision, proposal: Proposal) -> None:
+        self._append(
+            time=time,
+            state=observation.state,
+            command=observation.command,
+            velocity=observation.velocity,
+            base=proposal.base,
+            lag=proposal.lag,
+            stage=decision.stage,
+        )
+        for camera, image in observation.images.items():
+            self._frames[camera].append(_ENCODER.submit(encode, image))
+
+    def act(self, decision: Decision, proposal: Proposal, executed: Vector) -> None:
+        self._append(proposal=proposal.action, action=executed, takeover=decision.takeover)
+
+    def finish(self, outcome: Outcome) -> Episode:
+        frames = {camera: [frame.result() for frame in futures] for camera, futures in self._frames.items()}
+        return Episode(outcome, frames=frames, **{name: np.array(rows) for name, rows in self._columns.items()})
+
+    def _append(self, **values: Any) -> None:
+        for name, value in values.items():
+            self._columns[name].append(value)

@@ -1,0 +1,10 @@
+"""robosuite as the robot, and a simulated operator."""
+
+import logging
+import os
+import sys
+
+if sys.platform == "linux":
+    os.environ.setdefault("MUJOCO_GL", "egl")  # renders without a display
+# robosuite warns on import about robots that we do not use, and logs every reset.
+logging.getLogger("robosuite_logs").addFilter(lambda record: record.levelno >= logging.ERROR)

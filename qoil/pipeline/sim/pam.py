@@ -1,0 +1,50 @@
+"""PAM, the simulated operator: it takes over when progress has stalled, and corrects imperfectly."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from qoil.pipeline.interfaces import Decision, Observation, Role
+from qoil.pipeline.noise import SmoothNoise
+from qoil.pipeline.recipe.sim import PamSettings
+from qoil.pipeline.sim.task import Task
+
+PROGRESS_DISCOUNT = 0.99
+
+
+class Pam:
+    def __init__(self, task: Task, settings: PamSettings) -> None:
+        self._task, self._settings = task, settings
+
+    def begin(self, seed: int, role: Role) -> None:
+        self._random = np.random.default_rng(seed)
+        self._role = role
+        noise = self._settings.demo_noise if role == "demonstrate" else self._settings.noise
+        self._tremor = SmoothNoise(np.full_like(self._task.expert(), noise), self._settings.noise_memory, seed + 1)
+        self._progress: deque[float] = deque(maxlen=self._settings.window + 1)
+        self._steps_left = math.inf if role == "demonstrate" else 0
+
+    def decide(self, observation: Observation) -> Decision:
+        if self._role == "assist" and not self._steps_left and self._steps_in():
+            self._steps_left = self._takeover_length()
+            self._progress.clear()
+        in_control = self._steps_left > 0
+        action = np.zeros_like(observation.command)
+        if in_control:
+            self._steps_left -= 1
+            action[:] = self._task.expert() + self._tremor.sample()
+        stage = self._task.stage()
+        outcome = "success" if stage == len(self._task.stages) else None
+        return Decision(np.full(action.shape, in_control), action, stage, outcome)
+
+    def _steps_in(self) -> bool:
+        self._progress.append(PROGRESS_DISCOUNT ** self._task.steps_to_go())
+        watched_enough = len(self._progress) > self._settings.window
+        stalled = watched_enough and self._progress[-1] - self._progress[0] < self._settings.delta
+        return self._random.random() < (self._settings.alpha if stalled else self._settings.beta)
+
+    def _takeover_length(self) -> float:
+        if self._random.random() < self._settings.to_the_end:
+            return math.inf
+        return int(self._random.integers(*self._settings.takeover_steps, endpoint=True))

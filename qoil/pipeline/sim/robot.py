@@ -1,0 +1,85 @@
+"""A robosuite task behind the loop's robot interface. It advances one step per command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import robosuite.macros
+
+from qoil.layout import Layout, Vector
+from qoil.pipeline.interfaces import Observation, RobotSpec
+from qoil.pipeline.recipe.sim import SimRobotSettings
+from qoil.pipeline.sim.cameras import Cameras
+from qoil.pipeline.sim.task import Task, find_task
+from qoil.residual.limits import Limiter, Limits
+
+FPS = 20
+PHYSICS_TIMESTEP = 0.005
+
+
+def sim_spec(settings: SimRobotSettings) -> RobotSpec:
+    task = find_task(settings.task)
+    axes = ("x", "y", "z", "yaw") if task.turns else ("x", "y", "z")
+    action = tuple(f"{arm}_{value}" for arm in task.arms for value in (*(f"{axis}.vel" for axis in axes), "grip"))
+    state = tuple(f"{arm}_{value}" for arm in task.arms for value in (*axes, "opening"))
+    cameras = dict.fromkeys(settings.cameras, (settings.image_size, settings.image_size))
+    size = len(action)
+    return RobotSpec(
+        layout=Layout(state, action, cameras, FPS),
+        limits=Limits(low=(-1.0,) * size, high=(1.0,) * size, absolute=(False,) * size),
+        reach=tuple(settings.grip_reach if name.endswith("grip") else settings.reach for name in action),
+        noise=(settings.noise,) * size,
+        noise_memory=0.0,
+        stages=task.stages,
+        max_steps=settings.max_steps,
+    )
+
+
+def build_task(name: str) -> Task:
+    robosuite.macros.SIMULATION_TIMESTEP = PHYSICS_TIMESTEP
+    with _seeded(0):  # object sizes are drawn once, as the model is built
+        task = find_task(name)(
+            control_freq=FPS, hard_reset=False, ignore_done=True, has_offscreen_renderer=False, use_camera_obs=False
+        )
+    # robosuite would compute these on every physics step, and nothing reads them.
+    task.env._observables.clear()
+    task.env._setup_observables = dict
+    return task
+
+
+class SimRobot:
+    def __init__(self, settings: SimRobotSettings) -> None:
+        self.spec = sim_spec(settings)
+        self.task = build_task(settings.task)
+        self._cameras = Cameras(self.task.env.sim.model._model, settings.cameras, settings.image_size)
+
+    def reset(self, seed: int) -> None:
+        with _seeded(seed):
+            self.task.reset()
+        self._limiter = Limiter(self.spec.limits, np.zeros(len(self.spec.layout.action), np.float32))
+
+    def observe(self) -> Observation:
+        state = [[*hand.position, *([hand.yaw] if self.task.turns else []), hand.opening] for hand in self.task.hands]
+        images = self._cameras.capture(self.task.env.sim.data._data)
+        return Observation(np.array(state, np.float32).ravel(), images, self._limiter.command, self._limiter.velocity)
+
+    def send(self, action: Vector) -> Vector:
+        command = self._limiter.limit(action)
+        per_arm = zip(self.task.hands, command.reshape(len(self.task.hands), -1), strict=True)
+        controls = [hand.controller_action(own[:3], own[3] if self.task.turns else None, own[-1]) for hand, own in per_arm]
+        self.task.env.step(np.concatenate(controls))
+        return command
+
+    def close(self) -> None:
+        self._cameras.close()
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """robosuite draws from NumPy's global generator."""
+    saved = np.random.get_state()
+    np.random.seed(seed % 2**32)
+    try:
+        yield
+    finally:
+        np.random.set_state(saved)

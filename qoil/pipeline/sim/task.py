@@ -1,0 +1,49 @@
+"""What a simulated task supplies. Its scoring and its expert alone read the simulator's state."""
+
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from qoil.errors import UserError, suggest
+from qoil.pipeline.sim import tasks
+from qoil.pipeline.sim.hand import Hand
+
+
+class Task(ABC):
+    stages: ClassVar[tuple[str, ...]]  # the last is success
+    arms: ClassVar[tuple[str, ...]] = ("arm",)
+    turns: ClassVar[bool] = False  # whether each arm's action has a yaw, between z and the grip
+
+    def __init__(self, **options: Any) -> None:
+        self.env = self.build(**options)
+        self.hands = [Hand(self.env, index) for index in range(len(self.arms))]
+
+    @abstractmethod
+    def build(self, **options: Any) -> Any:
+        """The robosuite environment, made with `options`."""
+
+    def reset(self) -> None:
+        self.env.reset()
+
+    @abstractmethod
+    def stage(self) -> int:
+        """How many stages are done. Called once on every step."""
+
+    @abstractmethod
+    def expert(self) -> NDArray:
+        """A good action from wherever things are: x, y, z, yaw if it `turns`, and grip, for each arm."""
+
+    @abstractmethod
+    def steps_to_go(self) -> float:
+        """Roughly how many steps the expert would need from here."""
+
+
+def find_task(name: str) -> type[Task]:
+    """The class `Lift` in `tasks/lift.py`, and so on."""
+    names = [module.name for module in pkgutil.iter_modules(tasks.__path__)]
+    if name not in names:
+        raise UserError(f"robot.task: there is no task '{name}'. {suggest(name, names)}")
+    return getattr(importlib.import_module(f"{tasks.__name__}.{name}"), name.title().replace("_", ""))

@@ -1,0 +1,125 @@
+"""Learns from a run's episodes, one at a time, and keeps the checkpoints."""
+
+import copy
+from typing import Protocol
+
+import torch
+from lerobot.utils.constants import OBS_STATE
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from qoil.pipeline import experience
+from qoil.pipeline.episode import EpisodeStore
+from qoil.pipeline.interfaces import RobotSpec
+from qoil.pipeline.planner import Base
+from qoil.pipeline.run_folder import RunFolder
+from qoil.residual.checkpoint import load_residual, require_base, save_residual
+from qoil.residual.network import Residual, ResidualConfig
+from qoil.rl.learner import Learner
+from qoil.seeds import derive_seed
+from qoil.vla.demos import Demos
+from qoil.weights import best_device, read_tensors, write_tensors
+
+VERSION = 1
+
+
+class Training(Protocol):
+    """The loop's view of learning: hand over episodes, take new weights."""
+
+    def learn(self, episodes: int) -> None:
+        """The run now holds this many episodes."""
+
+    def newest(self) -> Residual: ...
+
+    def finish(self) -> None:
+        """Return once every episode has been learned from."""
+
+
+class Trainer:
+    """Learns at once, in this process. Its state after an episode depends on the files alone."""
+
+    def __init__(self, run: RunFolder, spec: RobotSpec, base: Base, demos: Demos) -> None:
+        self._run, self._spec, self._base = run, spec, base
+        self._settings = run.recipe.online
+        self._episodes = EpisodeStore(run.episodes)
+        self._state_file = run.residual / "learner.safetensors"
+        self._demo_file = run.features / "demos.safetensors"
+
+        torch.manual_seed(derive_seed(run.recipe.seed, "residual"))
+        self._inputs = self._starting_residual(demos)
+        torch.manual_seed(derive_seed(run.recipe.seed, "critics"))
+        self.learner = Learner(copy.deepcopy(self._inputs), self._settings, best_device())
+        along_demos, _ = read_tensors(self._demo_file, VERSION)
+        for demo in experience.demo_trajectories(demos, along_demos["features"], along_demos["base"], self._inputs):
+            self.learner.replay.add(demo)
+
+        self.learned = self._steps = 0
+        if self._state_file.exists():
+            state, facts = read_tensors(self._state_file, VERSION)
+            self.learner.load_state_dict(state)
+            for _ in range(facts["episodes"]):
+                self._read_next_episode()
+        self._log = SummaryWriter(run.logs / "learner")
+        self._publish()
+
+    def learn(self, episodes: int) -> None:
+        while self.learned < episodes:
+            steps_before = self._steps
+            self._read_next_episode()
+            rate = self._settings.updates_per_step
+            updates = int(rate * self._steps) - int(rate * steps_before)
+            metrics = self.learner.train(updates, derive_seed(self._run.recipe.seed, "updates", self.learned))
+            for name, value in metrics.items():
+                self._log.add_scalar(f"learner/{name}", value, self._steps)
+            write_tensors(self._state_file, self.learner.state_dict(), VERSION, episodes=self.learned)
+            self._publish()
+
+    def newest(self) -> Residual:
+        return load_residual(self._run.residual)
+
+    def finish(self) -> None:
+        self._log.close()
+
+    def _publish(self) -> None:
+        save_residual(self.learner.residual, self._run.residual, episodes=self.learned, updates=self.learner.updates)
+
+    def _starting_residual(self, demos: Demos) -> Residual:
+        """The saved residual, or a new one whose input scaling is fitted to the demos."""
+        recipe = self._run.recipe
+        residual = load_residual(self._run.residual) if any(self._run.episodes.glob("[0-9]*")) else None
+        if residual:
+            require_base(residual, self._base.identity)
+            if self._demo_file.exists():
+                return residual
+        features, base = experience.plan_along_demos(demos, self._base, recipe.residual.horizon, recipe.seed)
+        if residual is None:
+            config = ResidualConfig(
+                layout=self._spec.layout,
+                limits=self._spec.limits,
+                reach=self._spec.reach,
+                horizon=recipe.residual.horizon,
+                width=recipe.residual.width,
+                image_features=features.shape[1],
+                components=min(recipe.residual.components, *features.shape),
+                base=self._base.identity,
+            )
+            residual = Residual(config)
+            state = demos.statistics()[OBS_STATE]
+            residual.fit_inputs(features, state["mean"], state["std"])
+        write_tensors(self._demo_file, {"features": residual.compress(features), "base": base}, VERSION)
+        return residual
+
+    def _read_next_episode(self) -> None:
+        episode = self._episodes.read(self.learned, frames=False)
+        if episode.outcome != "discarded":
+            features, stages = self._features(self.learned), len(self._spec.stages)
+            self.learner.replay.add(experience.episode_trajectory(episode, features, stages, self._settings.stage_reward))
+            self._steps += len(episode)
+        self.learned += 1
+
+    def _features(self, index: int) -> Tensor:
+        path = self._run.features / self._episodes.path(index).name
+        if not path.exists():
+            features = experience.episode_features(self._episodes.read(index), self._base)
+            write_tensors(path, {"features": self._inputs.compress(features)}, VERSION)
+        return read_tensors(path, VERSION)[0]["features"]

@@ -1,0 +1,34 @@
+# Every stage on a shrunken model with random weights, in under a minute. It learns nothing.
+extends: lift
+
+robot:
+  max_steps: 50
+
+operator:
+  window: 4
+  demo_noise: 0.1
+
+demos:
+  count: 2
+
+vla:
+  backbone: {vision_layers: 1, expert_width: 0.5, shrink: true}
+  denoising_steps: 2
+
+finetune:
+  steps: 10
+  batch_size: 4
+  save_every: 5
+
+residual:
+  width: 32
+  components: 8
+
+online:
+  steps: 120
+  critic_warmup: 20
+  critic_width: 32
+  batch_size: 16
+
+evaluate:
+  trials: 2

@@ -1,0 +1,1 @@
+"""What gets deployed: the limiter, the small network and its checkpoint."""

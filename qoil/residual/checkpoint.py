@@ -1,0 +1,58 @@
+"""A residual on disk: `residual.json` says what it is, and a safetensors file holds its weights."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from qoil.errors import UserError
+from qoil.residual.network import Residual, ResidualConfig
+from qoil.storage import require_version, write_json
+from qoil.weights import read_tensors, write_tensors
+
+VERSION = 1
+CONFIG = "residual.json"
+WEIGHTS = "residual.safetensors"
+
+
+def save_residual(residual: Residual, folder: Path, episodes: int, updates: int) -> None:
+    """`episodes` and `updates` say how much training went into it."""
+    write_json(folder / CONFIG, {"version": VERSION, **asdict(residual.config)})
+    write_tensors(folder / WEIGHTS, residual.state_dict(), VERSION, episodes=episodes, updates=updates)
+
+
+def load_residual(folder: Path) -> Residual:
+    """Load strictly: a missing, misshapen or non-finite tensor is an error."""
+    residual = Residual(_read_config(folder / CONFIG))
+    weights, _ = read_tensors(folder / WEIGHTS, VERSION)
+    if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
+        raise UserError(f"{folder / WEIGHTS} holds NaN or infinity in {', '.join(broken)}.")
+    try:
+        residual.load_state_dict(weights)
+    except RuntimeError as error:
+        raise UserError(f"{folder / WEIGHTS} does not fit {CONFIG}. {error}") from None
+    return residual.eval()
+
+
+def training_behind(folder: Path) -> dict[str, int]:
+    return read_tensors(folder / WEIGHTS, VERSION)[1]
+
+
+def require_base(residual: Residual, base: str) -> None:
+    if residual.config.base != base:
+        raise UserError(
+            f"This residual was trained on the VLA with hash {residual.config.base[:12]}, and the VLA here has hash "
+            f"{base[:12]}. A residual works only on its own base."
+        )
+
+
+def _read_config(path: Path) -> ResidualConfig:
+    try:
+        fields = json.loads(path.read_bytes())
+        require_version(path, fields.pop("version", None), VERSION)
+        return TypeAdapter(ResidualConfig).validate_python(fields)
+    except FileNotFoundError:
+        raise UserError(f"{path.parent} holds no residual: {CONFIG} is missing.") from None
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}") from None

@@ -1,0 +1,1 @@
+"""Learning from takeovers: replay, critics and losses. Knows no robot and no VLA."""

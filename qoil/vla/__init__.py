@@ -1,0 +1,1 @@
+"""The base policy: demos in, fine-tuning, strict loading, plans and image features out."""

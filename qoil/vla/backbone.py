@@ -1,0 +1,50 @@
+"""A new SmolVLA on a trimmed SmolVLM2 backbone."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from lerobot.policies.smolvla.configuration_smolvla import SmolVLAConfig
+from lerobot.policies.smolvla.modeling_smolvla import SmolVLAPolicy
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+
+from qoil.errors import UserError
+from qoil.vla.settings import BackboneSettings
+
+
+def backbone_config(settings: BackboneSettings) -> Any:
+    try:
+        config = AutoConfig.from_pretrained(settings.name)
+    except (OSError, ValueError) as error:
+        raise UserError(f"vla.backbone.name: cannot load '{settings.name}'. {error}") from None
+    if config.model_type != "smolvlm":
+        raise UserError(f"vla.backbone.name: '{settings.name}' is a {config.model_type} model, not SmolVLM2.")
+    for key, part in (("vision_layers", config.vision_config), ("language_layers", config.text_config)):
+        if getattr(settings, key) > part.num_hidden_layers:
+            raise UserError(f"vla.backbone.{key}: '{settings.name}' has only {part.num_hidden_layers} layers.")
+        part.num_hidden_layers = getattr(settings, key)
+        part.dtype = torch.float32
+    if settings.shrink:
+        small = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
+        config.vision_config.update(small)
+        config.text_config.update({**small, "num_key_value_heads": 1, "head_dim": 16})
+    return config
+
+
+def new_smolvla(settings: BackboneSettings, folder: Path, **options: Any) -> SmolVLAPolicy:
+    """LeRobot has no option to trim the vision tower, so it is pointed at a trimmed config in `folder`."""
+    config = backbone_config(settings)
+    config.save_pretrained(folder)
+    AutoProcessor.from_pretrained(settings.name).save_pretrained(folder)
+    policy = SmolVLAPolicy(
+        SmolVLAConfig(
+            vlm_model_name=str(folder.resolve()),
+            num_vlm_layers=settings.language_layers,
+            expert_width_multiplier=settings.expert_width,
+            **options,
+        )
+    )
+    if not settings.shrink:
+        pretrained = AutoModelForImageTextToText.from_pretrained(settings.name, config=config, dtype=torch.float32)
+        policy.model.vlm_with_expert.vlm.load_state_dict(pretrained.state_dict())
+    return policy
