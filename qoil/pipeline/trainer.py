@@ -81,7 +81,7 @@ class Trainer:
         self._log.close()
 
     def _publish(self) -> None:
-        save_residual(self.learner.residual, self._run.residual, episodes=self.learned, updates=self.learner.updates)
+        save_residual(self.learner.averaged, self._run.residual, episodes=self.learned, updates=self.learner.updates)
 
     def _starting_residual(self, demos: Demos) -> Residual:
         """The saved residual, or a new one whose input scaling is fitted to the demos."""

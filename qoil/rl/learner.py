@@ -29,11 +29,15 @@ class Learner:
         self.optimistic = slice(-settings.critics, None)
         inputs = residual.input_size + residual.action_size
         self.critics = Critics(groups * settings.critics, inputs, settings.critic_width).to(device)
+        # Running averages. The residual's is the one that acts: it does not jitter from update to update.
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
-        self._modules = torch.nn.ModuleDict({"residual": residual, "critics": self.critics, "targets": self.targets})
-        self._optimizer = torch.optim.Adam(
-            [*residual.parameters(), *self.critics.parameters()], lr=settings.lr, fused=True
+        self.averaged = copy.deepcopy(residual).requires_grad_(False)
+        self._trained = [*residual.parameters(), *self.critics.parameters()]
+        self._averages = [*self.averaged.parameters(), *self.targets.parameters()]
+        self._modules = torch.nn.ModuleDict(
+            {"residual": residual, "averaged": self.averaged, "critics": self.critics, "targets": self.targets}
         )
+        self._optimizer = torch.optim.Adam(self._trained, lr=settings.lr, fused=True)
 
     def train(self, updates: int, seed: int) -> dict[str, float]:
         """Run `updates` updates and return their mean metrics."""
@@ -59,7 +63,7 @@ class Learner:
         loss.backward()
         self._optimizer.step()
         with torch.no_grad():
-            torch._foreach_lerp_([*self.targets.parameters()], [*self.critics.parameters()], self.settings.target_rate)
+            torch._foreach_lerp_(self._averages, self._trained, self.settings.target_rate)
         self.updates += 1
         return {name: value.detach() for name, value in metrics.items()}
 
@@ -78,7 +82,7 @@ class Learner:
     def _critic_targets(self, batch: Batch) -> Tensor:
         _, windows, after = batch
         encoded = self.residual.encode(after)
-        actions = self.residual.limit(self.residual(after, encoded), after)
+        actions = self.residual.limit(self.averaged(after, encoded), after)
         next_value = self.targets(encoded, self.residual.scale(actions, after), self.task).amin(0)
         if self.settings.method == "one-critic":
             return single_critic_target(windows, next_value, self.settings.bonus)
@@ -92,7 +96,7 @@ class Learner:
         reach = self.residual.reach
         error = (proposed - windows.action.clamp(now.base - reach, now.base + reach)) / self.residual.action_scale
         cloning, anchor = cloning_loss(error, windows.taught), cloning_loss(error, windows.anchored)
-        loss = -value + self.settings.bc_weight * cloning + self.settings.anchor_weight * anchor
+        loss = -self.settings.q_weight * value + self.settings.bc_weight * cloning + self.settings.anchor_weight * anchor
         return loss, {"q_policy": value, "bc_loss": cloning, "anchor_loss": anchor}
 
     def _blur(self, situation: Situation, generator: torch.Generator) -> Situation:

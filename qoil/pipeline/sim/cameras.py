@@ -2,6 +2,8 @@
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
 
 from qoil.errors import UserError, suggest
 from qoil.layout import Image
@@ -36,6 +38,13 @@ class Cameras:
 
     def close(self) -> None:
         self._renderer.close()
+
+
+def aim(model: mujoco.MjModel, camera: str, position: ArrayLike, target: ArrayLike) -> None:
+    backward = np.subtract(position, target)
+    rotation, _ = Rotation.align_vectors([backward, [0, 0, 1]], [[0, 0, 1], [0, 1, 0]], weights=[np.inf, 1])
+    model.camera(camera).pos = position
+    model.camera(camera).quat = rotation.as_quat(scalar_first=True)
 
 
 def _simplify_arms(model: mujoco.MjModel) -> None:

@@ -9,18 +9,20 @@ from scipy.spatial.transform import Rotation
 METRES_PER_UNIT = 0.05  # how far an action of 1 moves the controller's goal
 RADIANS_PER_UNIT = 0.5
 OPEN, CLOSE = -1.0, 1.0
+GENTLE = 0.6
 
 
 class Hand:
     """The gripper points down, and moves in x, y, z and yaw."""
 
     def __init__(self, env: Any, index: int) -> None:
-        self._env = env
-        self._robot = env.robots[index]
-        self._data = env.sim.data._data
-        self._site = self._data.site(self._robot.eef_site_id["right"])
-        self._base = self._data.body(self._robot.robot_model.root_body)
-        self._fingers = self._robot._ref_gripper_joint_pos_indexes["right"]
+        robot = env.robots[index]
+        self._model, self._data = env.sim.model._model, env.sim.data._data
+        geoms = robot.gripper["right"].important_geoms
+        self._pads = {self._model.geom(name).id for name in geoms["left_fingerpad"] + geoms["right_fingerpad"]}
+        self._site = self._data.site(robot.eef_site_id["right"])
+        self._base = self._data.body(robot.robot_model.root_body)
+        self._fingers = robot._ref_gripper_joint_pos_indexes["right"]
 
     @property
     def position(self) -> NDArray:
@@ -37,14 +39,17 @@ class Hand:
         """Metres between the fingers."""
         return float(np.abs(self._data.qpos[self._fingers]).sum())
 
-    def holds(self, geoms: Any) -> bool:
-        """Whether both finger pads touch a robosuite object, or any of the named geoms."""
-        return bool(self._env._check_grasp(self._robot.gripper["right"], geoms))
+    def holds(self, body: str) -> bool:
+        """Whether both finger pads touch the named body."""
+        pairs = self._data.contact.geom
+        touching = pairs[self._model.geom_bodyid[pairs[:, ::-1]] == self._model.body(body).id]
+        return self._pads.issubset(touching.tolist())
 
-    def towards(self, target: ArrayLike, speed: float = 1.0) -> NDArray:
-        """The x, y, z action that heads straight for `target`."""
+    def towards(self, target: ArrayLike) -> NDArray:
+        """The x, y, z action that heads straight for `target`: at full speed from 20 cm, gently within 10."""
         step = (np.asarray(target) - self.position) / METRES_PER_UNIT
-        return step * min(1.0, speed / max(np.abs(step).max(), 1e-9))
+        distance = max(np.abs(step).max(), 1e-9)
+        return step * min(1.0, np.clip(0.2 + distance / 5, GENTLE, 1) / distance)
 
     def controller_action(self, motion: NDArray, turn: float | None, grip: float) -> NDArray:
         """robosuite's seven values. They keep the gripper upright and, without `turn`, at yaw 0."""

@@ -9,7 +9,7 @@ import robosuite.macros
 from qoil.layout import Layout, Vector
 from qoil.pipeline.interfaces import Observation, RobotSpec
 from qoil.pipeline.recipe.sim import SimRobotSettings
-from qoil.pipeline.sim.cameras import Cameras
+from qoil.pipeline.sim.cameras import Cameras, aim
 from qoil.pipeline.sim.task import Task, find_task
 from qoil.residual.limits import Limiter, Limits
 
@@ -42,8 +42,10 @@ def build_task(name: str) -> Task:
             control_freq=FPS, hard_reset=False, ignore_done=True, has_offscreen_renderer=False, use_camera_obs=False
         )
     # robosuite would compute these on every physics step, and nothing reads them.
-    task.env._observables.clear()
-    task.env._setup_observables = dict
+    task.env._update_observables = lambda force=False: None
+    task.env._get_observations = lambda force_update=False: {}
+    if task.view:
+        aim(task.env.sim.model._model, "agentview", *task.view)
     return task
 
 

@@ -11,11 +11,14 @@ from qoil.errors import UserError, suggest
 from qoil.pipeline.sim import tasks
 from qoil.pipeline.sim.hand import Hand
 
+type Point = tuple[float, float, float]
+
 
 class Task(ABC):
     stages: ClassVar[tuple[str, ...]]  # the last is success
     arms: ClassVar[tuple[str, ...]] = ("arm",)
     turns: ClassVar[bool] = False  # whether each arm's action has a yaw, between z and the grip
+    view: ClassVar[tuple[Point, Point] | None] = None  # where the `agentview` camera stands, and what it looks at
 
     def __init__(self, **options: Any) -> None:
         self.env = self.build(**options)
@@ -27,6 +30,12 @@ class Task(ABC):
 
     def reset(self) -> None:
         self.env.reset()
+
+    def position(self, body: str) -> NDArray:
+        return self.env.sim.data._data.body(body).xpos.copy()
+
+    def rotation(self, body: str) -> NDArray:
+        return self.env.sim.data._data.body(body).xmat.reshape(3, 3).copy()
 
     @abstractmethod
     def stage(self) -> int:

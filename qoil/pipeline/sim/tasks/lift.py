@@ -7,12 +7,12 @@ import robosuite
 from numpy.typing import NDArray
 from robosuite.utils.placement_samplers import UniformRandomSampler
 
-from qoil.pipeline.sim.hand import CLOSE, OPEN
+from qoil.pipeline.sim.hand import CLOSE, GENTLE
+from qoil.pipeline.sim.skills import METRES_PER_STEP, grasp, steps_to_grasp
 from qoil.pipeline.sim.task import Task
 
 SPREAD = 0.08
 TABLE_HEIGHT = 0.8
-METRES_PER_STEP = 0.008
 
 
 class Lift(Task):
@@ -35,29 +35,14 @@ class Lift(Task):
         return 2 if self.env._check_success() else 1
 
     def expert(self) -> NDArray:
-        (hand,), cube = self.hands, self._cube()
-        if self._grasped():
-            return np.array([0, 0, 0.6, CLOSE])
-        offset = cube - hand.position
-        sideways = np.linalg.norm(offset[:2])
-        if sideways < 0.015 and abs(offset[2]) < 0.012 and hand.opening > 0.03:
-            return np.array([*hand.towards(cube), CLOSE])
-        # Come down a funnel, and only with room for the cube between the fingers.
-        height = np.clip(3 * (sideways - 0.012), 0, 0.08) if hand.opening > 0.06 else 0.05
-        return np.array([*hand.towards([*cube[:2], cube[2] + height], speed=0.6), OPEN])
+        return np.array([0, 0, GENTLE, CLOSE]) if self._grasped() else grasp(self.hands[0], self._cube())
 
     def steps_to_go(self) -> float:
-        (hand,), cube = self.hands, self._cube()
-        lifting = max(TABLE_HEIGHT + 0.04 - cube[2], 0) / METRES_PER_STEP
-        if self._grasped():
-            return lifting
-        offset = cube - hand.position
-        reaching = (np.linalg.norm(offset[:2]) + abs(offset[2])) / METRES_PER_STEP
-        closing = 6 if hand.opening > 0.03 else 14
-        return reaching + closing + lifting
+        lifting = max(TABLE_HEIGHT + 0.04 - self._cube()[2], 0) / METRES_PER_STEP
+        return lifting if self._grasped() else steps_to_grasp(self.hands[0], self._cube()) + lifting
 
     def _cube(self) -> NDArray:
-        return self.env.sim.data.body_xpos[self.env.cube_body_id].copy()
+        return self.position("cube_main")
 
     def _grasped(self) -> bool:
-        return self.hands[0].holds(self.env.cube)
+        return self.hands[0].holds("cube_main")

@@ -1,0 +1,17 @@
+# Two simulated arms open a bag, put two items in and lift it. Runs on a CPU.
+extends: can
+instruction: Put both items in the bag and lift it
+
+robot:
+  task: bag
+  cameras: [robot0_eye_in_hand, robot1_eye_in_hand]
+  max_steps: 350
+
+operator:
+  noise: 0.25
+  demo_noise: 0.08
+
+online:
+  steps: 30000
+  discount: 0.995
+  stage_reward: 0.5

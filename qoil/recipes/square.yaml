@@ -1,0 +1,6 @@
+# One simulated arm puts a square nut on a square peg. Runs on a CPU.
+extends: can
+instruction: Put the square nut on the square peg
+
+robot:
+  task: square
