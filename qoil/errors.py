@@ -1,4 +1,4 @@
-"""The error that users see without a traceback."""
+"""The exceptions that users see without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class UserError(Exception):
     """Something the user can put right. The message names the cause and the fix."""
+
+
+class OperatorQuit(Exception):
+    """The operator has asked to stop. Every finished episode is saved."""
 
 
 def suggest(name: object, choices: Iterable[str]) -> str:

@@ -16,6 +16,12 @@ class Layout:
     cameras: dict[str, tuple[int, int]]  # height, width
     fps: int
 
+    def arms(self) -> dict[str, NDArray[np.bool_]]:
+        """Which action values each arm owns. LeRobot's two-armed robots prefix theirs with the side."""
+        sides = {side: np.char.startswith(self.action, f"{side}_") for side in ("left", "right")}
+        two_armed = all(own.any() for own in sides.values()) and (sides["left"] | sides["right"]).all()
+        return sides if two_armed else {"arm": np.ones(len(self.action), bool)}
+
     def differences(self, other: "Layout", mine: str, theirs: str) -> list[str]:
         """One sentence for each way in which the two disagree; `mine` and `theirs` name them."""
         pairs = {

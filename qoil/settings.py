@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from qoil.errors import suggest
 
@@ -12,14 +12,13 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict) and (unknown := [key for key in given if key not in cls.model_fields]):
-            raise ValueError(" ".join(f"Unknown key '{key}'. {suggest(key, cls.model_fields)}" for key in unknown))
-        return given
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _refuse_true_as_one(cls, given: Any, field: ValidationInfo) -> Any:
-        if isinstance(given, bool) and cls.model_fields[str(field.field_name)].annotation is not bool:
-            raise ValueError("This is not a true-or-false setting.")
+    def _refuse_slips(cls, given: Any) -> Any:
+        slips = []
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                slips.append(f"Unknown key '{key}'. {suggest(key, cls.model_fields)}")
+            elif isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+                slips.append(f"'{key}' is not a true-or-false setting.")  # it would be read as 1 or 0
+        if slips:
+            raise ValueError(" ".join(slips))
         return given

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
@@ -36,12 +37,27 @@ def write_json(path: Path, content: Any) -> None:
         draft.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
+def read_json(path: Path, version: int) -> dict[str, Any]:
+    """The fields of a JSON object, once its `version` has been checked."""
+    try:
+        fields = dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        raise UserError(f"{path} is missing.") from None
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+    require_version(path, fields.pop("version", None), version)
+    return fields
+
+
 def write_arrays(path: Path, arrays: Mapping[str, NDArray], version: int, **facts: Any) -> None:
     """Write a safetensors file whose header holds the format version and `facts`, as JSON."""
     header = {"qoil": json.dumps({"version": version, **facts})}
-    contiguous = {name: array.copy(order="C") for name, array in arrays.items()}
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     with atomic(path) as draft:
-        draft.write_bytes(safetensors.numpy.save(contiguous, header))
+        try:
+            safetensors.numpy.save_file(contiguous, draft, header)
+        except SafetensorError as error:  # which is how it reports a full disk
+            raise OSError(str(error)) from error
 
 
 def read_arrays(path: Path, version: int, skip: str | None = None) -> tuple[dict[str, NDArray], dict[str, Any]]:
@@ -61,8 +77,7 @@ def read_arrays(path: Path, version: int, skip: str | None = None) -> tuple[dict
 def require_version(path: Path, found: object, supported: int) -> None:
     if found != supported:
         raise UserError(
-            f"{path} has format version {found}, and this release reads version {supported}. "
-            "Upgrade qoil-pipeline."
+            f"{path} has format version {found}, and this release reads version {supported}. Upgrade qoil-pipeline."
         )
 
 

@@ -1,7 +1,6 @@
 """Opens what earlier stages made, or says which command makes it."""
 
 from qoil.errors import UserError
-from qoil.layout import Layout
 from qoil.pipeline.run_folder import RunFolder
 from qoil.residual.checkpoint import WEIGHTS, load_residual
 from qoil.residual.network import Residual
@@ -20,7 +19,7 @@ def open_demos(run: RunFolder) -> Demos:
     return Demos(run.demos)
 
 
-def open_vla(run: RunFolder) -> FrozenVla:
+def open_base(run: RunFolder) -> FrozenVla:
     if not run.vla.exists():
         raise UserError(f"There is no fine-tuned VLA in {run.root} yet. Run `finetune` first.")
     return FrozenVla(run.vla, run.recipe.instruction, best_device())
@@ -30,8 +29,3 @@ def open_residual(run: RunFolder) -> Residual:
     if not (run.residual / WEIGHTS).exists():
         raise UserError(f"There is no residual in {run.root} yet. Run `online` first.")
     return load_residual(run.residual)
-
-
-def require_same_layout(demos: Layout, robot: Layout) -> None:
-    if differences := demos.differences(robot, "the demos", "the recipe's robot"):
-        raise UserError("\n".join(differences))

@@ -4,9 +4,10 @@ import argparse
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
-from qoil.errors import UserError, suggest
+from qoil.errors import OperatorQuit, UserError, suggest
 
 COMMANDS = {
     "run": "every stage that is not done yet, in order",
@@ -15,6 +16,8 @@ COMMANDS = {
     "online": "train the residual from takeovers",
     "evaluate": "base against base + residual, unassisted",
     "check": "validate recipe, data, checkpoints and devices; moves nothing",
+    "correct": "change the verdict on an online episode",
+    "rollback": "go back to an earlier residual",
 }
 OVERRIDES = "Set any field of the recipe as --seed=7 or --online.steps=2000. --out=DIR is the run folder."
 
@@ -45,6 +48,10 @@ def _parser() -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, epilog=OVERRIDES, allow_abbrev=False)
         command.add_argument("recipe", metavar="RECIPE", help="a built-in name, or the path of a YAML file")
+    correct, rollback = commands.choices["correct"], commands.choices["rollback"]
+    correct.add_argument("--episode", type=int, required=True, help="its number; -1 is the last")
+    correct.add_argument("--outcome", choices=("success", "failure", "discarded"), required=True)
+    rollback.add_argument("--to", type=int, metavar="EPISODES", help="the checkpoint; leave out to list them")
     recipe = commands.add_parser("recipe", help="list the built-in recipes, or print one to copy")
     recipe.add_argument("name", metavar="NAME", nargs="?")
     return parser
@@ -59,7 +66,10 @@ def _run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     run = RunFolder(load_recipe(options.pop("recipe"), overrides))
     run.refuse_changes()
     _quieten_libraries()
-    getattr(importlib.import_module(f"qoil.pipeline.stages.{command}"), command)(run, **options)
+    try:
+        getattr(importlib.import_module(f"qoil.pipeline.stages.{command}"), command)(run, **options)
+    except OperatorQuit:
+        print("Saved. Run the same command again to go on.")
 
 
 def _show_recipes(name: str | None, extra: list[str]) -> None:
@@ -86,3 +96,4 @@ def _quieten_libraries() -> None:
         "SVT_LOG": "1",
     }.items():
         os.environ.setdefault(name, value)
+    warnings.filterwarnings("ignore", "Cannot enable progress bars")

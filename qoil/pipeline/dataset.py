@@ -20,7 +20,11 @@ def write_dataset(episodes: Iterable[Episode], layout: Layout, instruction: str,
     }
     for camera, size in layout.cameras.items():
         kind = "image" if is_small(size) else "video"
-        features[f"{OBS_IMAGES}.{camera}"] = {"dtype": kind, "shape": (*size, 3), "names": ["height", "width", "channels"]}
+        features[f"{OBS_IMAGES}.{camera}"] = {
+            "dtype": kind,
+            "shape": (*size, 3),
+            "names": ["height", "width", "channels"],
+        }
     with atomic(folder) as draft:
         dataset = LeRobotDataset.create(
             f"local/{folder.name}",
@@ -34,6 +38,13 @@ def write_dataset(episodes: Iterable[Episode], layout: Layout, instruction: str,
         for episode in episodes:
             for step in range(len(episode)):
                 images = {f"{OBS_IMAGES}.{camera}": decode(frames[step]) for camera, frames in episode.frames.items()}
-                dataset.add_frame({OBS_STATE: episode.state[step], ACTION: episode.action[step], "task": instruction, **images})
+                dataset.add_frame(
+                    {
+                        OBS_STATE: episode.state[step],
+                        ACTION: episode.action[step],
+                        "task": instruction,
+                        **images,
+                    }
+                )
             dataset.save_episode()
         dataset.finalize()

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from qoil.errors import UserError
 from qoil.pipeline.frames import Encoded
 from qoil.pipeline.interfaces import Outcome
-from qoil.storage import read_arrays, write_arrays
+from qoil.storage import read_arrays, read_json, write_arrays, write_json
 
 VERSION = 1
 _FRAMES = "frames."
@@ -59,6 +61,8 @@ class EpisodeStore:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._corrections_file = folder.with_name(f"{folder.name}.corrections.json")
+        self._corrected = {record["episode"]: record["outcome"] for record in self._corrections()}
 
     def __len__(self) -> int:
         names = {path.name for path in self.folder.glob("[0-9]*.safetensors")}
@@ -88,4 +92,13 @@ class EpisodeStore:
             camera: np.split(arrays.pop(f"{_FRAMES}bytes.{camera}"), arrays.pop(f"{_FRAMES}ends.{camera}")[:-1])
             for camera in (facts["cameras"] if frames else ())
         }
-        return Episode(outcome=facts["outcome"], frames=footage, **arrays)
+        return Episode(outcome=self._corrected.get(index, facts["outcome"]), frames=footage, **arrays)
+
+    def correct(self, index: int, outcome: Outcome) -> None:
+        """Give an episode another verdict, as a record beside it."""
+        record = {"episode": index, "outcome": outcome, "time": datetime.now().astimezone().isoformat()}
+        write_json(self._corrections_file, {"version": VERSION, "corrections": [*self._corrections(), record]})
+        self._corrected[index] = outcome
+
+    def _corrections(self) -> list[dict[str, Any]]:
+        return read_json(self._corrections_file, VERSION)["corrections"] if self._corrections_file.exists() else []

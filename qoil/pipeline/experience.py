@@ -18,12 +18,17 @@ from qoil.vla.demos import Demos
 IMAGE_BATCH = 32
 
 
-def episode_features(episode: Episode, base: Base) -> Tensor:
+def episode_features(episode: Episode, base: Base, stride: int) -> Tensor:
+    """Image features for every observation: computed for every `stride`th, and interpolated between."""
+
     def images(steps: tuple[int, ...]) -> dict[str, Tensor]:
         stacks = {name: np.stack([decode(frames[step]) for step in steps]) for name, frames in episode.frames.items()}
         return {name: torch.from_numpy(stack).permute(0, 3, 1, 2) for name, stack in stacks.items()}
 
-    return torch.cat([base.features(images(steps)) for steps in batched(range(len(episode) + 1), IMAGE_BATCH)])
+    computed = [*range(0, len(episode), stride), len(episode)]
+    features = torch.cat([base.features(images(steps)) for steps in batched(computed, IMAGE_BATCH)])
+    position = torch.from_numpy(np.interp(range(len(episode) + 1), computed, range(len(computed)))).float()
+    return torch.lerp(features[position.floor().long()], features[position.ceil().long()], position.frac()[:, None])
 
 
 def episode_trajectory(episode: Episode, features: Tensor, stages: int, stage_reward: float) -> Trajectory:

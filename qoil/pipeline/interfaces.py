@@ -64,10 +64,13 @@ class Robot(Protocol):
     def send(self, action: Vector) -> Vector:
         """Limit the action, execute it, and return what was executed."""
 
+    def stop(self) -> None:
+        """Come to rest."""
+
 
 class Operator(Protocol):
     def begin(self, seed: int, role: Role) -> None:
-        """Return when the episode may start."""
+        """Get ready for an episode, or raise `OperatorQuit`."""
 
     def decide(self, observation: Observation) -> Decision: ...
 

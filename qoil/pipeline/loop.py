@@ -1,10 +1,14 @@
 """The one episode loop, for demos, training and evaluation, in simulation and on a rig."""
 
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from qoil.pipeline.episode import Episode
+from qoil.errors import UserError
+from qoil.pipeline.episode import Episode, EpisodeStore
 from qoil.pipeline.interfaces import Clock, Operator, Policy, Robot, Role
 from qoil.pipeline.recorder import Recorder
 from qoil.residual.limits import standstill
@@ -16,12 +20,13 @@ class Station:
     robot: Robot
     operator: Operator
     clock: Clock
+    try_again: Callable[[str], bool] = lambda problem: False  # asks the operator to put something right
 
 
 def run_episode(station: Station, policy: Policy, role: Role, seed: int) -> Episode:
     robot, operator, clock = station.robot, station.operator, station.clock
-    robot.reset(derive_seed(seed, "robot"))
     operator.begin(derive_seed(seed, "operator"), role)
+    robot.reset(derive_seed(seed, "robot"))
     policy.reset(derive_seed(seed, "policy"))
     recorder = Recorder()
     taken_over = np.zeros(len(robot.spec.layout.action), bool)
@@ -43,20 +48,20 @@ def run_episode(station: Station, policy: Policy, role: Role, seed: int) -> Epis
         recorder.observe(time, observation, decision, proposal)
         outcome = decision.outcome or ("timeout" if len(recorder) == robot.spec.max_steps else None)
         if outcome and len(recorder):
+            robot.stop()
             return recorder.finish(outcome)
         executed = robot.send(np.where(decision.takeover, decision.action, proposal.action))
         recorder.act(decision, proposal, executed)
 
 
-class StepClock:
-    """Simulated time, which waits for everyone."""
-
-    def __init__(self, fps: int) -> None:
-        self._fps = fps
-
-    def start(self) -> None:
-        self._step = -1
-
-    def tick(self) -> float:
-        self._step += 1
-        return self._step / self._fps
+def save_episode(station: Station, store: EpisodeStore, index: int, episode: Episode) -> None:
+    """If the disk is full, keep the episode in memory until there is room, or else put it somewhere else."""
+    while True:
+        try:
+            return store.write(index, episode)
+        except OSError as error:
+            problem = f"Cannot save the episode to {store.folder}: {error}."
+            if not station.try_again(f"{problem} Make room on the disk."):
+                spare = EpisodeStore(Path(tempfile.mkdtemp(prefix="qoil-")))
+                spare.write(index, episode)
+                raise UserError(f"{problem} It is at {spare.path(index)}: make room, and move it there.") from None

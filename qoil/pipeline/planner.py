@@ -33,6 +33,9 @@ class Planner(Protocol):
     def take(self) -> Plan | None:
         """The plan that was last asked for, or None if it is not ready."""
 
+    def identity(self) -> str:
+        """The base's content hash."""
+
 
 class InlinePlanner:
     """Plans at once, in this process."""
@@ -40,10 +43,16 @@ class InlinePlanner:
     def __init__(self, base: Base) -> None:
         self._base = base
 
-    def ask(self, observation: Observation, seed: int) -> None:
+    def plan(self, observation: Observation, seed: int) -> Plan:
         images = {name: torch.tensor(image).permute(2, 0, 1)[None] for name, image in observation.images.items()}
         actions, features = self._base.plan(images, torch.tensor(observation.state)[None], seed)
-        self._plan = Plan(actions[0].numpy(), features[0].numpy())
+        return Plan(actions[0].numpy(), features[0].numpy())
+
+    def ask(self, observation: Observation, seed: int) -> None:
+        self._plan = self.plan(observation, seed)
 
     def take(self) -> Plan:
         return self._plan
+
+    def identity(self) -> str:
+        return self._base.identity

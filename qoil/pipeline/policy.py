@@ -50,7 +50,9 @@ class PlanFollower:
         age = self._step - self._planned_at
         if self._plan is None or age >= len(self._plan.actions):
             return stand_still(self._limits, observation, self._horizon)
-        base = slice_of(self._plan.actions, age, self._horizon).clip(self._limits.low, self._limits.high, dtype=np.float32)
+        base = slice_of(self._plan.actions, age, self._horizon).clip(
+            self._limits.low, self._limits.high, dtype=np.float32
+        )
         if not self._slice:
             self._slice = list(self._correct(base, self._plan.features, observation))
         action = self._slice.pop(0) + self._noise.sample()

@@ -40,7 +40,9 @@ class Recorder:
 
     def finish(self, outcome: Outcome) -> Episode:
         frames = {camera: [frame.result() for frame in futures] for camera, futures in self._frames.items()}
-        return Episode(outcome, frames=frames, **{name: np.array(rows) for name, rows in self._columns.items()})
+        columns = {name: np.array(rows) for name, rows in self._columns.items()}
+        columns["time"] -= columns["time"][0]
+        return Episode(outcome, frames=frames, **columns)
 
     def _append(self, **values: Any) -> None:
         for name, value in values.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,32 @@ from qoil.pipeline.recipe.load import validate
 from qoil.pipeline.recipe.schema import Recipe
 from qoil.storage import atomic, require_version
 
-_TASK = ("robot.type", "robot.task", "robot.cameras", "robot.image_size", "robot.max_steps")
-_ALWAYS_FREE = ("online.steps", "finetune.save_every")
+_TASK = (
+    "robot.type",
+    "robot.task",
+    "robot.cameras",
+    "robot.image_size",
+    "robot.max_steps",
+    "robot.fps",
+    "robot.units",
+    "robot.driver.type",
+)
+# No stored work depends on these, so ports and input devices may change in the middle of a run.
+_ALWAYS_FREE = (
+    "online.steps",
+    "online.keep_every",
+    "finetune.save_every",
+    "operator.device.*",
+    "operator.pedals*",
+    "robot.driver.*port",
+    "robot.driver.*index_or_path",
+    "robot.driver.*serial_number_or_name",
+    "robot.joints.*.home",
+    "robot.joints.*.noise",
+    "robot.homing_speed",
+    "robot.models.*",
+    "robot.*_clearance",
+)
 
 
 class RunFolder:
@@ -29,9 +54,11 @@ class RunFolder:
         self.episodes = self.root / "episodes"
         self.features = self.root / "features"
         self.residual = self.root / "residual"
+        self.history = self.root / "history"
         self.trials = self.root / "trials"
         self.logs = self.root / "logs"
         self.results = self.root / "results.json"
+        self.report = self.root / "report.html"
 
     def refuse_changes(self) -> None:
         """Stop if the folder is not ours, or holds work that was done under other settings."""
@@ -75,7 +102,7 @@ class RunFolder:
             self.episodes: ("seed", "instruction", "robot", "operator", "residual", "online"),
             self.trials: ("seed", "instruction", *_TASK),
         }
-        if key not in _ALWAYS_FREE:
+        if not any(fnmatchcase(key, pattern) for pattern in _ALWAYS_FREE):
             for work, blocks in needs.items():
                 if (work.is_file() or _holds_files(work)) and any(f"{key}.".startswith(f"{b}.") for b in blocks):
                     return work

@@ -7,9 +7,11 @@ from typing import Any
 from scipy.stats import binomtest
 
 from qoil.pipeline.episode import Episode
+from qoil.pipeline.interfaces import RobotSpec
 
 
-def score(trials: Sequence[Episode], stages: Sequence[str]) -> dict[str, Any]:
+def score(trials: Sequence[Episode], spec: RobotSpec) -> dict[str, Any]:
+    stages = spec.stages
     won = [trial for trial in trials if trial.succeeded_alone]
     interval = binomtest(len(won), len(trials)).proportion_ci(0.95, "wilson")
     reached = [_stages_alone(trial, len(stages)) for trial in trials]
@@ -18,7 +20,7 @@ def score(trials: Sequence[Episode], stages: Sequence[str]) -> dict[str, Any]:
         "trials": len(trials),
         "interval": [float(interval.low), float(interval.high)],
         "stages": {name: sum(count > index for count in reached) / len(trials) for index, name in enumerate(stages)},
-        "median_seconds_to_success": median(float(trial.time[-1]) for trial in won) if won else None,
+        "median_seconds_to_success": median(len(trial) / spec.layout.fps for trial in won) if won else None,
     }
 
 

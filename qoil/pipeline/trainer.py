@@ -10,6 +10,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from qoil.pipeline import experience
 from qoil.pipeline.episode import EpisodeStore
+from qoil.pipeline.history import LEARNER, LEARNER_VERSION, keep_checkpoint
 from qoil.pipeline.interfaces import RobotSpec
 from qoil.pipeline.planner import Base
 from qoil.pipeline.run_folder import RunFolder
@@ -20,16 +21,14 @@ from qoil.seeds import derive_seed
 from qoil.vla.demos import Demos
 from qoil.weights import best_device, read_tensors, write_tensors
 
-VERSION = 1
+FEATURES_VERSION = 1
 
 
 class Training(Protocol):
-    """The loop's view of learning: hand over episodes, take new weights."""
+    """The loop's view of learning: hand over episodes. New weights appear in the run folder."""
 
     def learn(self, episodes: int) -> None:
         """The run now holds this many episodes."""
-
-    def newest(self) -> Residual: ...
 
     def finish(self) -> None:
         """Return once every episode has been learned from."""
@@ -42,20 +41,20 @@ class Trainer:
         self._run, self._spec, self._base = run, spec, base
         self._settings = run.recipe.online
         self._episodes = EpisodeStore(run.episodes)
-        self._state_file = run.residual / "learner.safetensors"
+        self._state_file = run.residual / LEARNER
         self._demo_file = run.features / "demos.safetensors"
 
         torch.manual_seed(derive_seed(run.recipe.seed, "residual"))
         self._inputs = self._starting_residual(demos)
         torch.manual_seed(derive_seed(run.recipe.seed, "critics"))
         self.learner = Learner(copy.deepcopy(self._inputs), self._settings, best_device())
-        along_demos, _ = read_tensors(self._demo_file, VERSION)
+        along_demos, _ = read_tensors(self._demo_file, FEATURES_VERSION)
         for demo in experience.demo_trajectories(demos, along_demos["features"], along_demos["base"], self._inputs):
             self.learner.replay.add(demo)
 
         self.learned = self._steps = 0
         if self._state_file.exists():
-            state, facts = read_tensors(self._state_file, VERSION)
+            state, facts = read_tensors(self._state_file, LEARNER_VERSION)
             self.learner.load_state_dict(state)
             for _ in range(facts["episodes"]):
                 self._read_next_episode()
@@ -71,11 +70,10 @@ class Trainer:
             metrics = self.learner.train(updates, derive_seed(self._run.recipe.seed, "updates", self.learned))
             for name, value in metrics.items():
                 self._log.add_scalar(f"learner/{name}", value, self._steps)
-            write_tensors(self._state_file, self.learner.state_dict(), VERSION, episodes=self.learned)
+            write_tensors(self._state_file, self.learner.state_dict(), LEARNER_VERSION, episodes=self.learned)
             self._publish()
-
-    def newest(self) -> Residual:
-        return load_residual(self._run.residual)
+            if self.learned % self._settings.keep_every == 0:
+                keep_checkpoint(self._run, self.learned)
 
     def finish(self) -> None:
         self._log.close()
@@ -106,20 +104,24 @@ class Trainer:
             residual = Residual(config)
             state = demos.statistics()[OBS_STATE]
             residual.fit_inputs(features, state["mean"], state["std"])
-        write_tensors(self._demo_file, {"features": residual.compress(features), "base": base}, VERSION)
+        write_tensors(self._demo_file, {"features": residual.compress(features), "base": base}, FEATURES_VERSION)
         return residual
 
     def _read_next_episode(self) -> None:
         episode = self._episodes.read(self.learned, frames=False)
         if episode.outcome != "discarded":
             features, stages = self._features(self.learned), len(self._spec.stages)
-            self.learner.replay.add(experience.episode_trajectory(episode, features, stages, self._settings.stage_reward))
+            self.learner.replay.add(
+                experience.episode_trajectory(episode, features, stages, self._settings.stage_reward)
+            )
             self._steps += len(episode)
         self.learned += 1
 
     def _features(self, index: int) -> Tensor:
         path = self._run.features / self._episodes.path(index).name
         if not path.exists():
-            features = experience.episode_features(self._episodes.read(index), self._base)
-            write_tensors(path, {"features": self._inputs.compress(features)}, VERSION)
-        return read_tensors(path, VERSION)[0]["features"]
+            features = experience.episode_features(
+                self._episodes.read(index), self._base, self._settings.feature_stride
+            )
+            write_tensors(path, {"features": self._inputs.compress(features)}, FEATURES_VERSION)
+        return read_tensors(path, FEATURES_VERSION)[0]["features"]

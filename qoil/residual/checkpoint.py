@@ -1,14 +1,14 @@
 """A residual on disk: `residual.json` says what it is, and a safetensors file holds its weights."""
 
-import json
+import hashlib
 from dataclasses import asdict
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from qoil.errors import UserError
 from qoil.residual.network import Residual, ResidualConfig
-from qoil.storage import require_version, write_json
+from qoil.storage import read_json, write_json
 from qoil.weights import read_tensors, write_tensors
 
 VERSION = 1
@@ -39,6 +39,15 @@ def training_behind(folder: Path) -> dict[str, int]:
     return read_tensors(folder / WEIGHTS, VERSION)[1]
 
 
+def residual_hash(folder: Path) -> str:
+    """Identifies a residual by all that decides how it acts."""
+    weights, _ = read_tensors(folder / WEIGHTS, VERSION)
+    digest = hashlib.sha256(repr(_read_config(folder / CONFIG)).encode())
+    for name in sorted(weights):
+        digest.update(weights[name].numpy().tobytes())
+    return digest.hexdigest()
+
+
 def require_base(residual: Residual, base: str) -> None:
     if residual.config.base != base:
         raise UserError(
@@ -49,10 +58,6 @@ def require_base(residual: Residual, base: str) -> None:
 
 def _read_config(path: Path) -> ResidualConfig:
     try:
-        fields = json.loads(path.read_bytes())
-        require_version(path, fields.pop("version", None), VERSION)
-        return TypeAdapter(ResidualConfig).validate_python(fields)
-    except FileNotFoundError:
-        raise UserError(f"{path.parent} holds no residual: {CONFIG} is missing.") from None
-    except ValueError as error:
+        return TypeAdapter(ResidualConfig).validate_python(read_json(path, VERSION))
+    except ValidationError as error:
         raise UserError(f"{path} is damaged: {error}") from None

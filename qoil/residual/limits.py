@@ -59,21 +59,27 @@ class Limiter:
     """Limits a stream of commands, starting from rest at `command`."""
 
     def __init__(self, limits: Limits, command: Vector) -> None:
-        self._envelope = Envelope(limits)
+        self._limits, self._envelope = limits, Envelope(limits)
         self.command = command.astype(np.float32)
         self.velocity = np.zeros_like(self.command)
 
-    def preview(self, wanted: Vector) -> Vector:
-        """What `limit` would give, without moving on."""
+    def limit(self, wanted: Vector) -> Vector:
+        command = self._next(wanted)
+        self.command, self.velocity = command, command - self.command
+        return command
+
+    def braking_path(self, wanted: Vector) -> list[Vector]:
+        """Where `wanted` leads, and where braking straight afterwards would end."""
+        command = self._next(wanted)
+        velocity, deceleration = command - self.command, np.array(self._limits.max_step_change)
+        steps = np.floor(np.abs(velocity) / deceleration)
+        return [command, command + steps * (velocity - np.sign(velocity) * deceleration * (steps + 1) / 2)]
+
+    def _next(self, wanted: Vector) -> Vector:
         if not np.isfinite(wanted).all():
             raise FloatingPointError(f"A command holds NaN or infinity: {wanted}")
         steps = torch.tensor(wanted, dtype=torch.float32)[None]
         return self._envelope(steps, torch.from_numpy(self.command), torch.from_numpy(self.velocity))[0].numpy()
-
-    def limit(self, wanted: Vector) -> Vector:
-        command = self.preview(wanted)
-        self.command, self.velocity = command, command - self.command
-        return command
 
 
 def standstill(limits: Limits, command: Vector) -> Vector:

@@ -35,7 +35,12 @@ class Learner:
         self._trained = [*residual.parameters(), *self.critics.parameters()]
         self._averages = [*self.averaged.parameters(), *self.targets.parameters()]
         self._modules = torch.nn.ModuleDict(
-            {"residual": residual, "averaged": self.averaged, "critics": self.critics, "targets": self.targets}
+            {
+                "residual": residual,
+                "averaged": self.averaged,
+                "critics": self.critics,
+                "targets": self.targets,
+            }
         )
         self._optimizer = torch.optim.Adam(self._trained, lr=settings.lr, fused=True)
 
@@ -86,7 +91,10 @@ class Learner:
         next_value = self.targets(encoded, self.residual.scale(actions, after), self.task).amin(0)
         if self.settings.method == "one-critic":
             return single_critic_target(windows, next_value, self.settings.bonus)
-        targets = [task_target(windows, next_value), optimistic_target(windows, next_value, self.settings.bonus)]
+        targets = [
+            task_target(windows, next_value),
+            optimistic_target(windows, next_value, self.settings.bonus),
+        ]
         return torch.stack(targets).repeat_interleave(self.settings.critics, 0)
 
     def _policy_loss(self, batch: Batch, encoded: Tensor, proposed: Tensor, limited: Tensor) -> tuple[Tensor, Metrics]:
@@ -96,7 +104,7 @@ class Learner:
         reach = self.residual.reach
         error = (proposed - windows.action.clamp(now.base - reach, now.base + reach)) / self.residual.action_scale
         cloning, anchor = cloning_loss(error, windows.taught), cloning_loss(error, windows.anchored)
-        loss = -self.settings.q_weight * value + self.settings.bc_weight * cloning + self.settings.anchor_weight * anchor
+        loss = -value + self.settings.bc_weight * cloning + self.settings.anchor_weight * anchor
         return loss, {"q_policy": value, "bc_loss": cloning, "anchor_loss": anchor}
 
     def _blur(self, situation: Situation, generator: torch.Generator) -> Situation:
@@ -105,7 +113,11 @@ class Learner:
 
     def state_dict(self) -> dict[str, Tensor]:
         """All but the replay, which is rebuilt from the episodes."""
-        return {**self._modules.state_dict(), **optimizer_tensors(self._optimizer), "updates": torch.tensor(self.updates)}
+        return {
+            **self._modules.state_dict(),
+            **optimizer_tensors(self._optimizer),
+            "updates": torch.tensor(self.updates),
+        }
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         weights = load_optimizer(self._optimizer, state)

@@ -12,7 +12,6 @@ class LearnerSettings(Settings):
     bonus: float = Field(0.1, ge=0)
     discount: float = Field(0.99, gt=0, lt=1)
     stage_reward: float = Field(0.0, ge=0, lt=1)
-    q_weight: float = Field(1.0, ge=0)
     bc_weight: float = Field(1.0, ge=0)
     anchor_weight: float = Field(1.0, ge=0)
     feature_noise: float = Field(0.4, ge=0)
@@ -21,4 +20,4 @@ class LearnerSettings(Settings):
     critic_warmup: int = Field(500, ge=0)
     target_rate: float = Field(0.005, gt=0, le=1)
     batch_size: int = Field(128, ge=1, le=65_536)
-    lr: float = Field(3e-4, gt=0, le=1)
+    lr: float = Field(5e-4, gt=0, le=1)

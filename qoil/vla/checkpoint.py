@@ -18,7 +18,7 @@ from safetensors.torch import load_model
 
 from qoil.errors import UserError
 from qoil.storage import atomic
-from qoil.vla.backbone import new_smolvla
+from qoil.vla.backbone import backbone_config, new_smolvla
 from qoil.vla.demos import Demos
 from qoil.vla.settings import VlaSettings
 
@@ -31,6 +31,11 @@ class Checkpoint:
     policy: Any
     preprocess: Any
     postprocess: Any
+
+
+def check_source(settings: VlaSettings) -> None:
+    """Raise if what fine-tuning starts from cannot be had."""
+    backbone_config(settings.backbone)
 
 
 def new_checkpoint(settings: VlaSettings, demos: Demos, scratch: Path, device: torch.device) -> Checkpoint:

@@ -86,4 +86,6 @@ def _refuse_bombs(text: bytes | str, source: str) -> None:
         depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
         aliases += isinstance(event, AliasEvent)
         if depth > MAX_DEPTH or aliases > MAX_ALIASES:
-            raise UserError(f"{source} goes past the limits of {MAX_DEPTH} levels of nesting and {MAX_ALIASES} aliases.")
+            raise UserError(
+                f"{source} goes past the limits of {MAX_DEPTH} levels of nesting and {MAX_ALIASES} aliases."
+            )

@@ -11,6 +11,9 @@ from qoil.errors import UserError
 from qoil.pipeline.recipe.files import Fields, find_recipe, merge, parse_yaml, read_recipe
 from qoil.pipeline.recipe.schema import Recipe
 
+# pydantic names the `type` of a block as if it were a key.
+_BLOCK_TYPES = ("sim", "lerobot", "pam", "person", "leader", "spacemouse")
+
 
 def load_recipe(name: str, arguments: Sequence[str] = ()) -> Recipe:
     path = find_recipe(name)
@@ -52,9 +55,9 @@ def _value(text: str, key: str) -> Any:
 
 
 def _describe(problem: ErrorDetails) -> str:
-    where = ".".join(map(str, problem["loc"]))
+    where = ".".join(str(part) for part in problem["loc"] if part not in _BLOCK_TYPES)
     message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "model_type":
+    if problem["type"] in ("model_type", "model_attributes_type"):
         message = "This should be a block of 'key: value' lines"
     if isinstance(problem["input"], str | int | float | Path | None):
         message = f"{message.rstrip('.')} (got {problem['input']!r})."

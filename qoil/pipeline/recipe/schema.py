@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from qoil.pipeline.recipe.rig import PersonSettings, RigSettings
 from qoil.pipeline.recipe.sim import PamSettings, SimRobotSettings
 from qoil.rl.settings import LearnerSettings
 from qoil.settings import Settings
@@ -25,10 +26,13 @@ class ResidualSettings(Settings):
 class OnlineSettings(LearnerSettings):
     steps: PositiveInt = 6000
     updates_per_step: float = Field(1.0, gt=0, le=100)
+    feature_stride: PositiveInt = 2
+    keep_every: PositiveInt = 20
 
 
 class EvaluateSettings(Settings):
     trials: PositiveInt = 50
+    others: dict[str, Path] = Field(default_factory=dict)  # more residuals on the same base, by name
 
 
 class Recipe(Settings):
@@ -36,14 +40,38 @@ class Recipe(Settings):
     out: Path
     seed: NonNegativeInt = 0
     instruction: str = Field(min_length=1)
-    robot: SimRobotSettings
-    operator: PamSettings
+    robot: SimRobotSettings | RigSettings = Field(discriminator="type")
+    operator: PamSettings | PersonSettings = Field(discriminator="type")
     demos: DemoSettings = DemoSettings()
     vla: VlaSettings = VlaSettings()
     finetune: FinetuneSettings = FinetuneSettings()
     residual: ResidualSettings = ResidualSettings()
     online: OnlineSettings = OnlineSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+
+    @property
+    def on_the_clock(self) -> bool:
+        return not isinstance(self.operator, PamSettings)
+
+    @property
+    def simulated(self) -> bool:
+        return not isinstance(self.robot, RigSettings) or self.robot.driver.get("type") == "rehearsal"
+
+    @property
+    def scripted(self) -> bool:
+        return isinstance(self.operator, PamSettings) or bool(getattr(self.operator, "stand_in", None))
+
+    @model_validator(mode="after")
+    def _operator_suits_robot(self) -> Self:
+        if self.scripted and not self.simulated:
+            raise ValueError("A scripted operator works only in simulation and on the rehearsal rig.")
+        if isinstance(self.robot, RigSettings) != isinstance(self.operator, PersonSettings):
+            raise ValueError(
+                f"An operator of type '{self.operator.type}' cannot work a robot of type '{self.robot.type}'."
+            )
+        if taken := {"base", "residual"} & set(self.evaluate.others):
+            raise ValueError(f"evaluate.others: the name '{taken.pop()}' is taken. Choose another.")
+        return self
 
     @model_validator(mode="after")
     def _plans_cover_windows(self) -> Self:

@@ -19,7 +19,7 @@ class SimRobotSettings(Settings):
 
 
 class PamSettings(Settings):
-    type: Literal["pam"]
+    type: Literal["pam"] = "pam"
     window: PositiveInt = 12
     delta: float = Field(0.0, ge=-1, le=1)
     alpha: float = Field(0.6, ge=0, le=1)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import mujoco
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
@@ -22,6 +23,7 @@ class Hand:
         self._pads = {self._model.geom(name).id for name in geoms["left_fingerpad"] + geoms["right_fingerpad"]}
         self._site = self._data.site(robot.eef_site_id["right"])
         self._base = self._data.body(robot.robot_model.root_body)
+        self._joints, self._dofs = robot._ref_joint_pos_indexes, robot._ref_joint_vel_indexes
         self._fingers = robot._ref_gripper_joint_pos_indexes["right"]
 
     @property
@@ -33,6 +35,14 @@ class Hand:
         """Radians about the vertical, from the pose at rest."""
         turn = self._site.xmat.reshape(3, 3) @ self._pointing_down().T
         return float(np.arctan2(turn[1, 0], turn[0, 0]))
+
+    @property
+    def joints(self) -> NDArray:
+        return self._data.qpos[self._joints]
+
+    @joints.setter
+    def joints(self, angles: NDArray) -> None:
+        self._data.qpos[self._joints] = angles
 
     @property
     def opening(self) -> float:
@@ -53,11 +63,19 @@ class Hand:
 
     def controller_action(self, motion: NDArray, turn: float | None, grip: float) -> NDArray:
         """robosuite's seven values. They keep the gripper upright and, without `turn`, at yaw 0."""
-        yaw = 0.0 if turn is None else self.yaw + turn * RADIANS_PER_UNIT
-        goal = Rotation.from_rotvec([0, 0, yaw]).as_matrix() @ self._pointing_down()
-        rotation = Rotation.from_matrix(goal @ self._site.xmat.reshape(3, 3).T, assume_valid=True).as_rotvec()
+        rotation = self._rotation_to(0.0 if turn is None else self.yaw + turn * RADIANS_PER_UNIT)
         to_base = self._base.xmat.reshape(3, 3).T
         return np.concatenate([to_base @ motion, to_base @ rotation / RADIANS_PER_UNIT, [grip]])
+
+    def joint_motion(self, metres: NDArray) -> NDArray:
+        """The change of joint angles that moves the gripper, and keeps it upright at yaw 0."""
+        jacobian = np.zeros((6, self._model.nv))
+        mujoco.mj_jacSite(self._model, self._data, jacobian[:3], jacobian[3:], self._site.id)
+        return np.linalg.lstsq(jacobian[:, self._dofs], [*metres, *self._rotation_to(0.0)], rcond=0.02)[0]
+
+    def _rotation_to(self, yaw: float) -> NDArray:
+        goal = Rotation.from_rotvec([0, 0, yaw]).as_matrix() @ self._pointing_down()
+        return Rotation.from_matrix(goal @ self._site.xmat.reshape(3, 3).T, assume_valid=True).as_rotvec()
 
     def _pointing_down(self) -> NDArray:
         return self._base.xmat.reshape(3, 3) @ np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1]])

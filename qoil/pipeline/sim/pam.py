@@ -16,21 +16,22 @@ PROGRESS_DISCOUNT = 0.99
 class Pam:
     def __init__(self, task: Task, settings: PamSettings) -> None:
         self._task, self._settings = task, settings
+        self._size = len(task.arms) * (5 if task.turns else 4)
 
     def begin(self, seed: int, role: Role) -> None:
         self._random = np.random.default_rng(seed)
         self._role = role
         noise = self._settings.demo_noise if role == "demonstrate" else self._settings.noise
-        self._tremor = SmoothNoise(np.full_like(self._task.expert(), noise), self._settings.noise_memory, seed + 1)
+        self._tremor = SmoothNoise(np.full(self._size, noise), self._settings.noise_memory, seed + 1)
         self._progress: deque[float] = deque(maxlen=self._settings.window + 1)
         self._steps_left = math.inf if role == "demonstrate" else 0
 
-    def decide(self, observation: Observation) -> Decision:
+    def decide(self, observation: Observation | None = None) -> Decision:
         if self._role == "assist" and not self._steps_left and self._steps_in():
             self._steps_left = self._takeover_length()
             self._progress.clear()
         in_control = self._steps_left > 0
-        action = np.zeros_like(observation.command)
+        action = np.zeros(self._size, np.float32)
         if in_control:
             self._steps_left -= 1
             action[:] = self._task.expert() + self._tremor.sample()

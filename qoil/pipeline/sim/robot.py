@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import robosuite.macros
@@ -10,6 +11,7 @@ from qoil.layout import Layout, Vector
 from qoil.pipeline.interfaces import Observation, RobotSpec
 from qoil.pipeline.recipe.sim import SimRobotSettings
 from qoil.pipeline.sim.cameras import Cameras, aim
+from qoil.pipeline.sim.controller import Controllers
 from qoil.pipeline.sim.task import Task, find_task
 from qoil.residual.limits import Limiter, Limits
 
@@ -35,11 +37,16 @@ def sim_spec(settings: SimRobotSettings) -> RobotSpec:
     )
 
 
-def build_task(name: str) -> Task:
+def build_task(name: str, **options: Any) -> Task:
     robosuite.macros.SIMULATION_TIMESTEP = PHYSICS_TIMESTEP
-    with _seeded(0):  # object sizes are drawn once, as the model is built
+    with seeded(0):  # object sizes are drawn once, as the model is built
         task = find_task(name)(
-            control_freq=FPS, hard_reset=False, ignore_done=True, has_offscreen_renderer=False, use_camera_obs=False
+            control_freq=FPS,
+            hard_reset=False,
+            ignore_done=True,
+            has_offscreen_renderer=False,
+            use_camera_obs=False,
+            **options,
         )
     # robosuite would compute these on every physics step, and nothing reads them.
     task.env._update_observables = lambda force=False: None
@@ -56,8 +63,9 @@ class SimRobot:
         self._cameras = Cameras(self.task.env.sim.model._model, settings.cameras, settings.image_size)
 
     def reset(self, seed: int) -> None:
-        with _seeded(seed):
+        with seeded(seed):
             self.task.reset()
+        self.advance = Controllers(self.task.env).step
         self._limiter = Limiter(self.spec.limits, np.zeros(len(self.spec.layout.action), np.float32))
 
     def observe(self) -> Observation:
@@ -68,16 +76,21 @@ class SimRobot:
     def send(self, action: Vector) -> Vector:
         command = self._limiter.limit(action)
         per_arm = zip(self.task.hands, command.reshape(len(self.task.hands), -1), strict=True)
-        controls = [hand.controller_action(own[:3], own[3] if self.task.turns else None, own[-1]) for hand, own in per_arm]
-        self.task.env.step(np.concatenate(controls))
+        controls = [
+            hand.controller_action(own[:3], own[3] if self.task.turns else None, own[-1]) for hand, own in per_arm
+        ]
+        self.advance(np.concatenate(controls))
         return command
+
+    def stop(self) -> None:
+        pass  # it moves only when it is sent a command
 
     def close(self) -> None:
         self._cameras.close()
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """robosuite draws from NumPy's global generator."""
     saved = np.random.get_state()
     np.random.seed(seed % 2**32)

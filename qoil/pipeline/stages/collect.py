@@ -4,7 +4,7 @@ from qoil.errors import UserError
 from qoil.pipeline.dataset import write_dataset
 from qoil.pipeline.display import console, progress
 from qoil.pipeline.episode import EpisodeStore
-from qoil.pipeline.loop import run_episode
+from qoil.pipeline.loop import run_episode, save_episode
 from qoil.pipeline.policy import Idle
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.station import open_station, robot_spec
@@ -22,11 +22,16 @@ def collect(run: RunFolder) -> None:
     with run.writing():
         recordings = EpisodeStore(run.recordings)
         kept = [index for index, episode in enumerate(recordings) if episode.succeeded]
-        with open_station(recipe) as station, progress("collect", recipe.demos.count, len(kept)) as update:
+        with (
+            open_station(recipe, spec) as station,
+            progress("collect", recipe.demos.count, len(kept)) as update,
+        ):
             index, failures = len(recordings), 0
             while len(kept) < recipe.demos.count:
-                episode = run_episode(station, Idle(spec.limits), "demonstrate", derive_seed(recipe.seed, "collect", index))
-                recordings.write(index, episode)
+                episode = run_episode(
+                    station, Idle(spec.limits), "demonstrate", derive_seed(recipe.seed, "collect", index)
+                )
+                save_episode(station, recordings, index, episode)
                 kept += [index] * episode.succeeded
                 index += 1
                 update(len(kept), f"from {index} attempts")

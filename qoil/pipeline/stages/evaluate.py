@@ -1,47 +1,87 @@
-"""`evaluate`: base and residual on the same unseen starts, with no help, learning or exploration."""
+"""`evaluate`: base and residuals on the same unseen starts, with no help, learning or exploration."""
 
-import hashlib
+import random
+from typing import Any
 
-from qoil.pipeline.artifacts import open_residual, open_vla, require_same_layout
+from qoil.pipeline.artifacts import open_residual
 from qoil.pipeline.display import console, progress
 from qoil.pipeline.episode import EpisodeStore
-from qoil.pipeline.loop import run_episode
-from qoil.pipeline.planner import InlinePlanner
+from qoil.pipeline.interfaces import RobotSpec
+from qoil.pipeline.loop import Station, run_episode, save_episode
 from qoil.pipeline.policy import PlanFollower
+from qoil.pipeline.recipe.schema import Recipe
+from qoil.pipeline.report.page import write_report
+from qoil.pipeline.report.summary import results_table, verdict
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.scores import paired_test, score
 from qoil.pipeline.station import open_station, robot_spec
 from qoil.pipeline.tally import Tally
-from qoil.residual.checkpoint import WEIGHTS, require_base, training_behind
+from qoil.pipeline.trials import Contestant, counts
+from qoil.pipeline.workers import open_planner
+from qoil.residual.checkpoint import load_residual, require_base, residual_hash, training_behind
 from qoil.seeds import derive_seed
 from qoil.storage import write_json
+
+RESULTS_VERSION = 1
 
 
 def evaluate(run: RunFolder) -> None:
     recipe = run.recipe
-    spec, residual, base = robot_spec(recipe), open_residual(run), open_vla(run)
-    require_base(residual, base.identity)
-    require_same_layout(residual.config.layout, spec.layout)
-    planner = InlinePlanner(base)
-    policies = {
-        "base": PlanFollower(planner, spec.limits, recipe.residual.horizon),
-        "residual": PlanFollower(planner, spec.limits, recipe.residual.horizon, residual),
-    }
-    digest = hashlib.sha256((run.residual / WEIGHTS).read_bytes()).hexdigest()
-    stores = {"base": EpisodeStore(run.trials / f"base-{base.identity[:12]}"), "residual": EpisodeStore(run.trials / f"residual-{digest[:12]}")}
-    with run.writing():
-        with open_station(recipe) as station, progress("evaluate", recipe.evaluate.trials) as update:
-            for trial in range(recipe.evaluate.trials):
-                for name, store in stores.items():
-                    if not store.path(trial).exists():
-                        store.write(trial, run_episode(station, policies[name], "watch", derive_seed(recipe.seed, "evaluate", trial)))
-                update(trial + 1, "")
-        trials = {name: list(store)[: recipe.evaluate.trials] for name, store in stores.items()}
-        tally = Tally(EpisodeStore(run.episodes))
-        results = {
-            **{name: score(own, spec.stages) for name, own in trials.items()},
-            "paired": paired_test(trials["base"], trials["residual"]),
-            "online": {"steps": tally.steps, "operator_steps": tally.operator_steps, **training_behind(run.residual)},
-        }
+    spec = robot_spec(recipe, open_residual(run).config.layout, "the residual")
+    with run.writing(), open_planner(run) as planner:
+        base = planner.identity()
+        alone = PlanFollower(planner, spec.limits, recipe.residual.horizon)
+        contestants = {"base": Contestant(alone, EpisodeStore(run.trials / f"base-{base[:12]}"))}
+        for name, folder in {"residual": run.residual, **recipe.evaluate.others}.items():
+            residual = load_residual(folder)
+            require_base(residual, base)
+            store = EpisodeStore(run.trials / f"residual-{residual_hash(folder)[:12]}")
+            twins = [known for known in contestants.values() if known.store.folder == store.folder]
+            policy = PlanFollower(planner, spec.limits, residual.config.horizon, residual)
+            contestants[name] = twins[0] if twins else Contestant(policy, store)
+
+        if any(len(contestant.counted) < recipe.evaluate.trials for contestant in contestants.values()):
+            with open_station(recipe, spec) as station:
+                _run_trials(station, list(contestants.values()), recipe)
+        results = _results(run, spec, contestants)
         write_json(run.results, results)
-    console.print(results)
+        write_report(run, results, contestants, spec.layout.fps)
+    console.print(results_table(results))
+    console.print(f"{verdict(results)}\nReport: {run.report}")
+
+
+def _run_trials(station: Station, contestants: list[Contestant], recipe: Recipe) -> None:
+    with progress("evaluate", recipe.evaluate.trials) as update:
+        for trial in range(recipe.evaluate.trials):
+            seed = derive_seed(recipe.seed, "evaluate", trial)
+            # Shuffled, so that the operator cannot tell which policy is running.
+            for contestant in random.Random(seed).sample(contestants, len(contestants)):
+                while len(contestant.counted) <= trial:
+                    episode, index = (
+                        run_episode(station, contestant.policy, "watch", seed),
+                        len(contestant.store),
+                    )
+                    save_episode(station, contestant.store, index, episode)
+                    contestant.counted += [index] * counts(episode)
+            update(trial + 1, "starts")
+
+
+def _results(run: RunFolder, spec: RobotSpec, contestants: dict[str, Contestant]) -> dict[str, Any]:
+    count = run.recipe.evaluate.trials
+    trials = {name: contestant.trials(count) for name, contestant in contestants.items()}
+    scores = {name: score(trials[name], spec) | {"repeated": contestants[name].repeats(count)} for name in trials}
+    for name in trials.keys() - {"base"}:
+        scores[name]["against_base"] = paired_test(trials["base"], trials[name])
+    tally = Tally(EpisodeStore(run.episodes))
+    return {
+        "version": RESULTS_VERSION,
+        "base": scores.pop("base"),
+        "residual": scores.pop("residual"),
+        "others": scores,
+        "online": {
+            "episodes": tally.episodes,
+            "steps": tally.steps,
+            "operator_steps": tally.operator_steps,
+            "updates": training_behind(run.residual)["updates"],
+        },
+    }

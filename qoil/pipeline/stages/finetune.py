@@ -32,7 +32,10 @@ def finetune(run: RunFolder) -> None:
                 update(frames.stop, "frames")
         state_file = run.finetuning / "state.safetensors"
         steps = train(checkpoint, demos, torch.cat(cache), recipe.finetune, recipe.seed, state_file, accelerator)
-        with progress("finetune", recipe.finetune.steps) as update, SummaryWriter(run.logs / "finetune") as log:
+        with (
+            progress("finetune", recipe.finetune.steps) as update,
+            SummaryWriter(run.logs / "finetune") as log,
+        ):
             for step, loss in steps:
                 log.add_scalar("finetune/loss", loss, step)
                 update(step, f"loss {loss:.3f}")

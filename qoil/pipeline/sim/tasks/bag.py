@@ -87,7 +87,9 @@ class Bag(Task):
 
     def _items_left(self) -> list[str]:
         """The one in hand comes first."""
-        return sorted((item for item in ITEMS if not self._inside(item)), key=lambda item: not self.hands[1].holds(item))
+        return sorted(
+            (item for item in ITEMS if not self._inside(item)), key=lambda item: not self.hands[1].holds(item)
+        )
 
     def _drop_point(self) -> NDArray:
         return np.array([*(self.position("bag") + self.rotation("bag") @ [0, 0.015, 0])[:2], DROP_HEIGHT])

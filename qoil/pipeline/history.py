@@ -1,0 +1,34 @@
+"""Earlier checkpoints of a run's residual, each named by the episodes it had learned from."""
+
+import shutil
+from pathlib import Path
+
+from qoil.pipeline.run_folder import RunFolder
+from qoil.residual.checkpoint import WEIGHTS, load_residual
+from qoil.storage import atomic
+from qoil.weights import read_tensors, write_tensors
+
+LEARNER = "learner.safetensors"
+LEARNER_VERSION = 1
+
+
+def kept_checkpoints(run: RunFolder) -> dict[int, Path]:
+    return {int(folder.name): folder for folder in sorted(run.history.glob("[0-9]*"))}
+
+
+def keep_checkpoint(run: RunFolder, episodes: int) -> None:
+    if not (folder := run.history / f"{episodes:06d}").exists():
+        with atomic(folder) as draft:
+            shutil.copytree(run.residual, draft)
+
+
+def restore_checkpoint(run: RunFolder, folder: Path) -> int:
+    """Take up its weights, but stay at the present episode. Returns the name under which the present ones are kept."""
+    load_residual(folder)
+    state, _ = read_tensors(folder / LEARNER, LEARNER_VERSION)
+    _, present = read_tensors(run.residual / LEARNER, LEARNER_VERSION)
+    keep_checkpoint(run, present["episodes"])
+    write_tensors(run.residual / LEARNER, state, LEARNER_VERSION, **present)
+    with atomic(run.residual / WEIGHTS) as draft:
+        shutil.copyfile(folder / WEIGHTS, draft)
+    return present["episodes"]

@@ -1,0 +1,1 @@
+"""What an evaluation shows: a verdict, a table, and report.html."""

@@ -1,0 +1,38 @@
+"""report.html: one file, with everything inside it."""
+
+from base64 import b64encode
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+from qoil.pipeline.episode import EpisodeStore
+from qoil.pipeline.report import charts, summary
+from qoil.pipeline.report.video import episode_video
+from qoil.pipeline.run_folder import RunFolder
+from qoil.pipeline.trials import Contestant
+from qoil.storage import atomic
+
+FILMED_STARTS = 3  # the first ones, whatever happened in them
+
+
+def write_report(run: RunFolder, results: dict[str, Any], contestants: dict[str, Contestant], fps: int) -> None:
+    starts = []
+    for trial in range(min(FILMED_STARTS, run.recipe.evaluate.trials)):
+        episodes = {name: entry.store.read(entry.counted[trial]) for name, entry in contestants.items()}
+        starts.append([(name, episode, episode_video(episode, fps)) for name, episode in episodes.items()])
+    templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
+    templates.filters["base64"] = lambda data: b64encode(data).decode()
+    page = templates.get_template("report.html").render(
+        recipe=run.recipe,
+        results=results,
+        fps=fps,
+        verdict=summary.verdict(results),
+        columns=summary.COLUMNS,
+        rows=summary.rows(results),
+        repeated=sum(score["repeated"] for score in summary.policies(results).values()),
+        curves=charts.training_curves(EpisodeStore(run.episodes)),
+        funnel=charts.funnel(summary.policies(results)),
+        starts=starts,
+    )
+    with atomic(run.report) as draft:
+        draft.write_text(page, encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Real arms, through LeRobot's drivers, with a person taking over."""

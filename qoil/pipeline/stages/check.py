@@ -1,0 +1,73 @@
+"""`check`: try everything that a run needs, and list every problem. It moves nothing and writes nothing."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from qoil.errors import UserError
+from qoil.pipeline.artifacts import open_base, open_demos, open_residual
+from qoil.pipeline.display import console
+from qoil.pipeline.episode import EpisodeStore
+from qoil.pipeline.recipe.rig import PersonSettings, RigSettings
+from qoil.pipeline.run_folder import RunFolder
+from qoil.pipeline.station import open_station, rig_driver, robot_spec, robot_spec_for_demos
+from qoil.residual.checkpoint import load_residual, require_base
+from qoil.vla.checkpoint import check_source, content_hash
+from qoil.weights import best_device
+
+type Check = tuple[str, Callable[[], object]]
+
+
+def check(run: RunFolder) -> None:
+    console.print(f"ok       recipe (computing on {best_device()})")
+    problems = 0
+    for group in (_robot_checks(run), _stored_work_checks(run)):
+        try:
+            for title, attempt in group:
+                problems += not _passes(title, attempt)
+        except UserError as error:  # nothing else in the group can be tried
+            console.print(f"PROBLEM  {error}")
+            problems += 1
+    if problems:
+        raise UserError(f"Found {problems} problem{'s' * (problems > 1)}.")
+
+
+def _passes(title: str, attempt: Callable[[], object]) -> bool:
+    try:
+        attempt()
+    except UserError as error:
+        console.print(f"PROBLEM  {title}: {error}")
+        return False
+    console.print(f"ok       {title}")
+    return True
+
+
+def _robot_checks(run: RunFolder) -> Iterator[Check]:
+    recipe = run.recipe
+    spec = robot_spec(recipe)
+    if isinstance(recipe.robot, RigSettings) and isinstance(recipe.operator, PersonSettings):
+        from qoil.pipeline.rig.probe import device_probes
+
+        yield from device_probes(recipe.robot, recipe.operator, spec, rig_driver(recipe.robot))
+    else:
+
+        def start_simulator() -> None:
+            with open_station(recipe, spec):
+                pass
+
+        yield "simulator", start_simulator
+
+
+def _stored_work_checks(run: RunFolder) -> Iterator[Check]:
+    recipe = run.recipe
+    if run.vla.exists():
+        yield "fine-tuned VLA", lambda: open_base(run)
+    else:
+        yield "pretrained model", lambda: check_source(recipe.vla)
+    if run.residual.exists():
+        yield "residual", lambda: require_base(open_residual(run), content_hash(run.vla))
+        yield "episodes", lambda: list(EpisodeStore(run.episodes))
+    for name, folder in recipe.evaluate.others.items():
+        yield f"residual '{name}'", partial(load_residual, folder)
+    if recipe.demos.path or run.demos.exists():
+        demos = open_demos(run)
+        yield f"{len(demos.episodes)} demos against the robot", lambda: robot_spec_for_demos(recipe, demos)

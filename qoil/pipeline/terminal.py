@@ -1,0 +1,65 @@
+"""The terminal as a panel: single keys in, a banner and a bell out. It works over SSH."""
+
+import os
+import re
+import select
+import sys
+import termios
+import time
+import tty
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from rich.panel import Panel
+from rich.text import Text
+
+from qoil.errors import UserError
+from qoil.pipeline.display import console
+from qoil.pipeline.phases import BANNERS, KEYS, Event, Phase, Status
+
+_COLOURS = {Phase.POLICY: "white on blue", Phase.OPERATOR: "black on green", Phase.HOMING: "white on magenta"}
+_BELLS = {Phase.POLICY: 1, Phase.OPERATOR: 2}
+# An arrow or function key arrives as an escape sequence, whose letters and digits are not keys.
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-9;]*.|O.|.)?")
+
+
+class Terminal:
+    def __init__(self) -> None:
+        if not sys.stdin.isatty():
+            raise UserError("The operator's keys need a terminal. Over SSH, use `ssh -t`.")
+        self._input = sys.stdin.fileno()
+        self._saved_mode = termios.tcgetattr(self._input)
+        tty.setcbreak(self._input)
+        self._printer = ThreadPoolExecutor(1, "banner")  # a slow link must not delay the control loop
+        self._phase: Phase | None = None
+
+    def events(self) -> list[Event]:
+        if not select.select([self._input], [], [], 0)[0]:
+            return []
+        try:
+            typed = os.read(self._input, 1024).decode(errors="ignore")
+        except OSError:
+            typed = ""
+        if not typed:  # the terminal has gone
+            return [Event("quit")]
+        return [KEYS[key] for key in _ESCAPE_SEQUENCE.sub("", typed).lower() if key in KEYS]
+
+    def show(self, status: Status) -> None:
+        self._printer.submit(_print_banner, status, _BELLS.get(status.phase, 0) * (status.phase != self._phase))
+        self._phase = status.phase
+
+    def close(self) -> None:
+        self._printer.shutdown()
+        with suppress(termios.error):  # as above
+            termios.tcsetattr(self._input, termios.TCSAFLUSH, self._saved_mode)
+
+
+def _print_banner(status: Status, bells: int) -> None:
+    title, keys = BANNERS[status.phase]
+    details = [" + ".join(status.arms), f"stage {status.stage} done" * bool(status.stage), status.note]
+    text = Text("\n".join([title, *filter(None, details)]), justify="center")
+    style = f"bold {_COLOURS.get(status.phase, 'black on yellow')}"
+    console.print(Panel(text, subtitle=keys, padding=1, style=style), soft_wrap=False)
+    for _ in range(bells):
+        console.bell()
+        time.sleep(0.15)
