@@ -58,6 +58,7 @@ def write_arrays(path: Path, arrays: Mapping[str, NDArray], version: int, **fact
             safetensors.numpy.save_file(contiguous, draft, header)
         except SafetensorError as error:  # which is how it reports a full disk
             raise OSError(str(error)) from error
+        draft.chmod(path.parent.stat().st_mode & 0o666)  # it makes files that only their owner can read
 
 
 def read_arrays(path: Path, version: int, skip: str | None = None) -> tuple[dict[str, NDArray], dict[str, Any]]:

@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 from qoil.errors import OperatorQuit, UserError, suggest
 
@@ -16,6 +17,8 @@ COMMANDS = {
     "online": "train the residual from takeovers",
     "evaluate": "base against base + residual, unassisted",
     "check": "validate recipe, data, checkpoints and devices; moves nothing",
+    "push": "upload the residual to the Hugging Face Hub",
+    "export": "write the online episodes as a LeRobot dataset",
     "correct": "change the verdict on an online episode",
     "rollback": "go back to an earlier residual",
 }
@@ -48,7 +51,12 @@ def _parser() -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, epilog=OVERRIDES, allow_abbrev=False)
         command.add_argument("recipe", metavar="RECIPE", help="a built-in name, or the path of a YAML file")
-    correct, rollback = commands.choices["correct"], commands.choices["rollback"]
+    push, export, correct, rollback = (commands.choices[name] for name in ("push", "export", "correct", "rollback"))
+    push.add_argument("--repo", required=True, metavar="USER/NAME")
+    push.add_argument("--public", action="store_true", help="it is private otherwise")
+    push.add_argument("--with-vla", action="store_true", help="upload the fine-tuned VLA too")
+    export.add_argument("--to", type=Path, metavar="DIR", help="export/ in the run folder by default")
+    export.add_argument("--include-failures", action="store_true", help="not only the episodes that succeeded")
     correct.add_argument("--episode", type=int, required=True, help="its number; -1 is the last")
     correct.add_argument("--outcome", choices=("success", "failure", "discarded"), required=True)
     rollback.add_argument("--to", type=int, metavar="EPISODES", help="the checkpoint; leave out to list them")

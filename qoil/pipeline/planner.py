@@ -20,6 +20,7 @@ class Base(Protocol):
     """A frozen base policy, batched. Images are batch x RGB x height x width."""
 
     identity: str
+    instruction: str
 
     def features(self, images: dict[str, Tensor]) -> Tensor: ...
 

@@ -14,6 +14,8 @@ from qoil.pipeline.recipe.load import validate
 from qoil.pipeline.recipe.schema import Recipe
 from qoil.storage import atomic, require_version
 
+RESULTS_VERSION = 1
+
 _TASK = (
     "robot.type",
     "robot.task",
@@ -28,6 +30,7 @@ _TASK = (
 _ALWAYS_FREE = (
     "online.steps",
     "online.keep_every",
+    "online.push_to",
     "finetune.save_every",
     "operator.device.*",
     "operator.pedals*",
@@ -96,10 +99,10 @@ class RunFolder:
         finetune = ("seed", "demos", "vla", "finetune")
         needs = {
             self.recordings: ("seed", "demos.path", "operator.demo_noise", "operator.noise_memory", *_TASK),
-            self.demos: ("demos", "instruction"),
+            self.demos: ("demos.count", "instruction"),
             self.finetuning / "state.safetensors": finetune,
             self.vla: finetune,
-            self.episodes: ("seed", "instruction", "robot", "operator", "residual", "online"),
+            self.episodes: ("seed", "instruction", "demos", "robot", "operator", "residual", "online"),
             self.trials: ("seed", "instruction", *_TASK),
         }
         if not any(fnmatchcase(key, pattern) for pattern in _ALWAYS_FREE):

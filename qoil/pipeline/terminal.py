@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import signal
 import sys
 import termios
 import time
@@ -32,16 +33,18 @@ class Terminal:
         tty.setcbreak(self._input)
         self._printer = ThreadPoolExecutor(1, "banner")  # a slow link must not delay the control loop
         self._phase: Phase | None = None
+        self._gone = False
 
     def events(self) -> list[Event]:
-        if not select.select([self._input], [], [], 0)[0]:
+        if self._gone or not select.select([self._input], [], [], 0)[0]:
             return []
         try:
             typed = os.read(self._input, 1024).decode(errors="ignore")
         except OSError:
             typed = ""
-        if not typed:  # the terminal has gone
-            return [Event("quit")]
+        if not typed:
+            self._gone = True
+            signal.raise_signal(signal.SIGHUP)  # which nohup or a supervisor may have kept from us
         return [KEYS[key] for key in _ESCAPE_SEQUENCE.sub("", typed).lower() if key in KEYS]
 
     def show(self, status: Status) -> None:
@@ -50,7 +53,7 @@ class Terminal:
 
     def close(self) -> None:
         self._printer.shutdown()
-        with suppress(termios.error):  # as above
+        with suppress(termios.error):  # it may have gone
             termios.tcsetattr(self._input, termios.TCSAFLUSH, self._saved_mode)
 
 

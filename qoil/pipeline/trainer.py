@@ -14,7 +14,7 @@ from qoil.pipeline.history import LEARNER, LEARNER_VERSION, keep_checkpoint
 from qoil.pipeline.interfaces import RobotSpec
 from qoil.pipeline.planner import Base
 from qoil.pipeline.run_folder import RunFolder
-from qoil.residual.checkpoint import load_residual, require_base, save_residual
+from qoil.residual.checkpoint import find_residual, load_residual, require_base, require_robot, save_residual
 from qoil.residual.network import Residual, ResidualConfig
 from qoil.rl.learner import Learner
 from qoil.seeds import derive_seed
@@ -38,7 +38,7 @@ class Trainer:
     """Learns at once, in this process. Its state after an episode depends on the files alone."""
 
     def __init__(self, run: RunFolder, spec: RobotSpec, base: Base, demos: Demos) -> None:
-        self._run, self._spec, self._base = run, spec, base
+        self._run, self._spec, self.base = run, spec, base
         self._settings = run.recipe.online
         self._episodes = EpisodeStore(run.episodes)
         self._state_file = run.residual / LEARNER
@@ -82,29 +82,40 @@ class Trainer:
         save_residual(self.learner.averaged, self._run.residual, episodes=self.learned, updates=self.learner.updates)
 
     def _starting_residual(self, demos: Demos) -> Residual:
-        """The saved residual, or a new one whose input scaling is fitted to the demos."""
-        recipe = self._run.recipe
-        residual = load_residual(self._run.residual) if any(self._run.episodes.glob("[0-9]*")) else None
+        """The run's own residual, a pretrained one, or a new one whose input scaling is fitted to the demos."""
+        settings, residual = self._run.recipe.residual, None
+        if len(self._episodes):
+            residual = load_residual(self._run.residual)
+        else:  # nothing has been learned, so settings may have changed since a false start
+            self._demo_file.unlink(missing_ok=True)
+            if settings.pretrained:
+                residual = load_residual(find_residual(settings.pretrained, "residual.pretrained"))
         if residual:
-            require_base(residual, self._base.identity)
-            if self._demo_file.exists():
-                return residual
-        features, base = experience.plan_along_demos(demos, self._base, recipe.residual.horizon, recipe.seed)
-        if residual is None:
-            config = ResidualConfig(
-                layout=self._spec.layout,
-                limits=self._spec.limits,
-                reach=self._spec.reach,
-                horizon=recipe.residual.horizon,
-                width=recipe.residual.width,
-                image_features=features.shape[1],
-                components=min(recipe.residual.components, *features.shape),
-                base=self._base.identity,
-            )
-            residual = Residual(config)
-            state = demos.statistics()[OBS_STATE]
-            residual.fit_inputs(features, state["mean"], state["std"])
+            require_base(residual, self.base.identity)
+            require_robot(residual, self._spec.layout, self._spec.limits, settings.horizon)
+        if residual and self._demo_file.exists():
+            return residual
+        features, base = experience.plan_along_demos(demos, self.base, settings.horizon, self._run.recipe.seed)
+        residual = residual or self._new_residual(features, demos)
         write_tensors(self._demo_file, {"features": residual.compress(features), "base": base}, FEATURES_VERSION)
+        return residual
+
+    def _new_residual(self, features: Tensor, demos: Demos) -> Residual:
+        settings = self._run.recipe.residual
+        config = ResidualConfig(
+            layout=self._spec.layout,
+            limits=self._spec.limits,
+            reach=self._spec.reach,
+            horizon=settings.horizon,
+            width=settings.width,
+            image_features=features.shape[1],
+            components=min(settings.components, *features.shape),
+            instruction=self.base.instruction,
+            base=self.base.identity,
+        )
+        residual = Residual(config)
+        state = demos.statistics()[OBS_STATE]
+        residual.fit_inputs(features, state["mean"], state["std"])
         return residual
 
     def _read_next_episode(self) -> None:
@@ -120,8 +131,6 @@ class Trainer:
     def _features(self, index: int) -> Tensor:
         path = self._run.features / self._episodes.path(index).name
         if not path.exists():
-            features = experience.episode_features(
-                self._episodes.read(index), self._base, self._settings.feature_stride
-            )
+            features = experience.episode_features(self._episodes.read(index), self.base, self._settings.feature_stride)
             write_tensors(path, {"features": self._inputs.compress(features)}, FEATURES_VERSION)
         return read_tensors(path, FEATURES_VERSION)[0]["features"]

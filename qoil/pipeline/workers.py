@@ -43,13 +43,13 @@ def open_planner(run: RunFolder) -> Iterator[Planner]:
 def open_workers(run: RunFolder, spec: RobotSpec) -> Iterator[Workers]:
     """As `open_planner`, with a learner too."""
     if not run.recipe.on_the_clock:
-        base = open_base(run)
-        yield Workers(InlinePlanner(base), Trainer(run, spec, base, open_demos(run)))
+        trainer = _trainer(run, spec)
+        yield Workers(InlinePlanner(trainer.base), trainer)
         return
-    with closing(RemotePlanner(run)) as planner, closing(RemoteTraining(run, spec)) as training:
-        planner.wait()
-        training.wait()
-        yield Workers(planner, training, training.check)
+    with closing(RemoteTraining(run, spec)) as training:
+        training.wait()  # it writes the first residual, which says how to set up the VLA
+        with open_planner(run) as planner:
+            yield Workers(planner, training, training.check)
 
 
 class _Remote:
@@ -122,7 +122,8 @@ def _planner(run: RunFolder) -> InlinePlanner:
 
 
 def _trainer(run: RunFolder, spec: RobotSpec) -> Trainer:
-    return Trainer(run, spec, open_base(run), open_demos(run))
+    demos = open_demos(run)
+    return Trainer(run, spec, open_base(run, demos), demos)
 
 
 _resident: Any = None  # in a worker's process, the object that it serves

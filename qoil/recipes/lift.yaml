@@ -22,11 +22,10 @@ vla:
     vision_layers: 3
     language_layers: 2
     expert_width: 0.25
-  image_size: 64
+    image_size: 64
 
 finetune:
   steps: 1200
-  lr: 1e-3
 
 online:
   steps: 6000

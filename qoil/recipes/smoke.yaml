@@ -12,8 +12,7 @@ demos:
   count: 2
 
 vla:
-  backbone: {vision_layers: 1, expert_width: 0.5, shrink: true}
-  denoising_steps: 2
+  backbone: {vision_layers: 1, expert_width: 0.5, denoising_steps: 2, shrink: true}
 
 finetune:
   steps: 10

@@ -3,10 +3,14 @@
 import hashlib
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from qoil.errors import UserError
+from qoil.hub import locate
+from qoil.layout import Layout
+from qoil.residual.limits import Limits
 from qoil.residual.network import Residual, ResidualConfig
 from qoil.storage import read_json, write_json
 from qoil.weights import read_tensors, write_tensors
@@ -14,11 +18,19 @@ from qoil.weights import read_tensors, write_tensors
 VERSION = 1
 CONFIG = "residual.json"
 WEIGHTS = "residual.safetensors"
+LEROBOT_CONFIG = "config.json"
+
+
+def find_residual(source: str, key: str) -> Path:
+    """`source` is a residual's folder, a run folder or a Hub id."""
+    root = locate(source, key, patterns=(CONFIG, WEIGHTS, LEROBOT_CONFIG))
+    return root / "residual" if (root / "residual").is_dir() else root
 
 
 def save_residual(residual: Residual, folder: Path, episodes: int, updates: int) -> None:
     """`episodes` and `updates` say how much training went into it."""
     write_json(folder / CONFIG, {"version": VERSION, **asdict(residual.config)})
+    write_json(folder / LEROBOT_CONFIG, _lerobot_config(residual.config.layout))
     write_tensors(folder / WEIGHTS, residual.state_dict(), VERSION, episodes=episodes, updates=updates)
 
 
@@ -56,8 +68,31 @@ def require_base(residual: Residual, base: str) -> None:
         )
 
 
+def require_robot(residual: Residual, layout: Layout, limits: Limits, horizon: int) -> None:
+    config = residual.config
+    differences = config.layout.differences(layout, "the residual", "the recipe's robot")
+    if config.limits != limits:
+        differences.append("The residual was trained under other joint limits than the recipe's.")
+    if config.horizon != horizon:
+        differences.append(f"The residual's horizon is {config.horizon}, and residual.horizon is {horizon}.")
+    if differences:
+        raise UserError("\n".join(differences))
+
+
 def _read_config(path: Path) -> ResidualConfig:
     try:
         return TypeAdapter(ResidualConfig).validate_python(read_json(path, VERSION))
     except ValidationError as error:
         raise UserError(f"{path} is damaged: {error}") from None
+
+
+def _lerobot_config(layout: Layout) -> dict[str, Any]:
+    """What LeRobot's tools read to find the policy type `qoil`."""
+    cameras = {
+        f"observation.images.{name}": {"type": "VISUAL", "shape": [3, *size]} for name, size in layout.cameras.items()
+    }
+    return {
+        "type": "qoil",
+        "input_features": {"observation.state": {"type": "STATE", "shape": [len(layout.state)]}, **cameras},
+        "output_features": {"action": {"type": "ACTION", "shape": [len(layout.action)]}},
+    }

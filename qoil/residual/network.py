@@ -19,6 +19,7 @@ class ResidualConfig:
     width: int
     image_features: int  # how many values the base gives for one observation
     components: int  # how many of their principal components are kept
+    instruction: str
     base: str  # the content hash of the VLA that this residual corrects
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from lerobot.policies.smolvla.configuration_smolvla import SmolVLAConfig
-from lerobot.policies.smolvla.modeling_smolvla import SmolVLAPolicy
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from qoil.errors import UserError
@@ -31,20 +30,25 @@ def backbone_config(settings: BackboneSettings) -> Any:
     return config
 
 
-def new_smolvla(settings: BackboneSettings, folder: Path, **options: Any) -> SmolVLAPolicy:
+def smolvla_config(settings: BackboneSettings, folder: Path, device: torch.device) -> SmolVLAConfig:
     """LeRobot has no option to trim the vision tower, so it is pointed at a trimmed config in `folder`."""
-    config = backbone_config(settings)
-    config.save_pretrained(folder)
+    backbone_config(settings).save_pretrained(folder)
     AutoProcessor.from_pretrained(settings.name).save_pretrained(folder)
-    policy = SmolVLAPolicy(
-        SmolVLAConfig(
-            vlm_model_name=str(folder.resolve()),
-            num_vlm_layers=settings.language_layers,
-            expert_width_multiplier=settings.expert_width,
-            **options,
-        )
+    return SmolVLAConfig(
+        vlm_model_name=str(folder.resolve()),
+        num_vlm_layers=settings.language_layers,
+        expert_width_multiplier=settings.expert_width,
+        resize_imgs_with_padding=(settings.image_size, settings.image_size),
+        chunk_size=settings.chunk_size,
+        n_action_steps=settings.chunk_size,
+        num_steps=settings.denoising_steps,
+        optimizer_lr=1e-3,  # SmolVLA's own rate is for an expert that is already trained
+        device=device.type,
     )
+
+
+def load_backbone_weights(policy: Any, settings: BackboneSettings) -> None:
     if not settings.shrink:
+        config = backbone_config(settings)
         pretrained = AutoModelForImageTextToText.from_pretrained(settings.name, config=config, dtype=torch.float32)
         policy.model.vlm_with_expert.vlm.load_state_dict(pretrained.state_dict())
-    return policy

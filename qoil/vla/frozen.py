@@ -1,32 +1,62 @@
 """The fine-tuned VLA, frozen: image features and plans out."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
-from lerobot.utils.constants import OBS_STATE
+from lerobot.utils.constants import OBS_IMAGES
 from torch import Tensor
 
+from qoil.errors import UserError
+from qoil.layout import Layout
 from qoil.vla.checkpoint import content_hash, load_checkpoint
-from qoil.vla.demos import Images
-from qoil.vla.vision import TOKENS, Vision, pool
+from qoil.vla.demos import Images, camera_name
+from qoil.vla.vision import TOKENS, SpareEncoder, Vision, has_readable_tokens, pool
 
 
 class FrozenVla:
-    def __init__(self, folder: Path, instruction: str, device: torch.device) -> None:
+    def __init__(self, folder: Path, layout: Layout, instruction: str, device: torch.device) -> None:
         self.checkpoint = load_checkpoint(folder, device)
-        self.checkpoint.policy.eval().requires_grad_(False)
         self.identity = content_hash(folder)
-        self._vision = Vision(self.checkpoint.policy)
-        self._instruction = instruction
+        self.instruction = instruction
+        policy = self.checkpoint.policy.eval().requires_grad_(False)
+        self.chunk_size = len(policy.config.action_delta_indices)
+        self._layout, self._device = layout, device
+        self._require_layout(folder)
+        self._encoder = Vision(policy) if has_readable_tokens(policy) else SpareEncoder(device)
 
     def features(self, images: Images) -> Tensor:
-        return pool(self._vision.tokens(images)).cpu()
+        any_state = torch.zeros(len(next(iter(images.values()))), len(self._layout.state))
+        return pool(self._batch(images, any_state)[TOKENS])
 
     def plan(self, images: Images, state: Tensor, seed: int) -> tuple[Tensor, Tensor]:
         """A chunk of actions in the robot's units for each observation, and its image features."""
-        tokens = self._vision.tokens(images)
-        batch = self.checkpoint.preprocess({OBS_STATE: state, "task": [self._instruction] * len(state)})
-        with torch.random.fork_rng([tokens.device] if tokens.is_cuda else []):
+        batch = self._batch(images, state)
+        features = pool(batch[TOKENS])
+        with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []), torch.inference_mode():
             torch.manual_seed(seed)
-            chunk = self.checkpoint.policy.predict_action_chunk({**batch, TOKENS: tokens})
-        return self.checkpoint.postprocess(chunk).float(), pool(tokens).cpu()
+            chunk = self.checkpoint.policy.predict_action_chunk(batch)
+            return self.checkpoint.postprocess(chunk).float(), features
+
+    def _batch(self, images: Images, state: Tensor) -> dict[str, Any]:
+        batch = self.checkpoint.batch(images, state, [self.instruction] * len(state))
+        tokens = self._encoder.tokens(batch) if isinstance(self._encoder, Vision) else self._encoder.tokens(images)
+        return batch | {TOKENS: tokens}
+
+    def _require_layout(self, folder: Path) -> None:
+        """LeRobot drops a camera that it does not know without a word."""
+        config, renames = self.checkpoint.policy.config, {}
+        for step in self.checkpoint.preprocess.steps:
+            renames |= getattr(step, "rename_map", {})
+        given = {renames.get(key, key) for key in (f"{OBS_IMAGES}.{name}" for name in self._layout.cameras)}
+        known = {key for key in config.image_features if "empty_camera" not in key}
+        # With renames, the checkpoint keeps its parent's list of cameras, of which it was trained on these.
+        expected = known & set(renames.values()) or known
+        if given != expected:
+            originals = {new: old for old, new in renames.items()}
+            names = sorted(camera_name(originals.get(key, key)) for key in expected)
+            raise UserError(f"The VLA in {folder} takes the cameras {names}, not {sorted(self._layout.cameras)}.")
+        if config.action_feature.shape != (len(self._layout.action),):
+            raise UserError(
+                f"The VLA in {folder} gives {config.action_feature.shape[0]} action values, not {len(self._layout.action)}."
+            )

@@ -1,40 +1,74 @@
-"""Takes the frozen image encoder out of a policy, so that each frame is encoded once."""
+"""Image features: from the VLA's own frozen encoder where we can read it, and from a small one otherwise."""
 
 import math
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from lerobot.utils.constants import OBS_IMAGES
+from lerobot.utils.constants import IMAGENET_STATS
+from safetensors.torch import load_file
 from torch import Tensor
+from torchvision.models import resnet18
 
+from qoil.hub import locate
 from qoil.vla.demos import Images
 
 TOKENS = "image_tokens"
 FEATURE_GRID = 4
+SPARE_ENCODER = "timm/resnet18.a1_in1k"
+# For each policy type: its method that prepares pixels, and the module that has `embed_image`.
+_IMAGE_SIDES = {
+    "smolvla": ("prepare_images", "vlm_with_expert"),
+    "pi05": ("_preprocess_images", "paligemma_with_expert"),
+}
+
+
+def has_readable_tokens(policy: Any) -> bool:
+    return policy.config.type in _IMAGE_SIDES and not getattr(policy.config, "use_visual_memory", False)
 
 
 class Vision:
-    """From now on, `policy` reads `batch[TOKENS]` where it read pixels. Image tokens depend on nothing else."""
+    """Takes the image encoder out of `policy`, which from now on reads `batch[TOKENS]` where it read pixels.
+
+    Image tokens depend on nothing but the image, so computing them once changes no result.
+    """
 
     def __init__(self, policy: Any) -> None:
-        owner = policy.model.vlm_with_expert
-        self._prepare, self._embed = policy.prepare_images, owner.embed_image
-        self._device = next(policy.parameters()).device
-        policy.prepare_images = self._read_tokens
-        owner.embed_image = lambda tokens: tokens
+        prepare, owner_name = _IMAGE_SIDES[policy.config.type]
+        owner = getattr(policy.model, owner_name)
+        self._prepare, self._embed = getattr(policy, prepare), owner.embed_image
+        setattr(policy, prepare, self._read_tokens)
+        owner.embed_image = lambda tokens, **options: tokens
 
     @torch.no_grad()
-    def tokens(self, images: Images) -> Tensor:
+    def tokens(self, batch: dict[str, Any]) -> Tensor:
         """Batch x cameras x tokens x width."""
-        pixels = {f"{OBS_IMAGES}.{name}": frames.to(self._device) / 255 for name, frames in images.items()}
-        prepared, _ = self._prepare(pixels)
-        return torch.stack([self._embed(frames) for frames in prepared], 1)
+        pixels, masks = self._prepare(batch)
+        self._present = [mask[:1] for mask in masks]  # a policy may pad with empty cameras
+        return self._embed(torch.stack(pixels, 1).flatten(0, 1)).unflatten(0, (-1, len(pixels)))
 
     def _read_tokens(self, batch: dict[str, Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         tokens = batch[TOKENS]
-        present = torch.ones(len(tokens), dtype=torch.bool, device=tokens.device)
-        return list(tokens.unbind(1)), [present] * tokens.shape[1]
+        return list(tokens.unbind(1)), [present.expand(len(tokens)) for present in self._present]
+
+
+class SpareEncoder:
+    """A ResNet-18 trained on ImageNet."""
+
+    def __init__(self, device: torch.device) -> None:
+        network = resnet18()
+        folder = locate(SPARE_ENCODER, "The spare image encoder", patterns=("model.safetensors",))
+        network.load_state_dict(load_file(folder / "model.safetensors"))
+        self._layers = torch.nn.Sequential(*list(network.children())[:-2]).eval().to(device)
+        self._mean, self._std = (torch.tensor(IMAGENET_STATS[name], device=device) for name in ("mean", "std"))
+
+    @torch.no_grad()
+    def tokens(self, images: Images) -> Tensor:
+        grids = []
+        for name in sorted(images):
+            pixels = F.interpolate(images[name].to(self._mean.device) / 255, 128, mode="bilinear", antialias=True)
+            grids.append(self._layers((pixels - self._mean) / self._std).flatten(2).mT)
+        return torch.stack(grids, 1)
 
 
 def pool(tokens: Tensor) -> Tensor:
@@ -42,4 +76,4 @@ def pool(tokens: Tensor) -> Tensor:
     batch, _, count, width = tokens.shape
     side = math.isqrt(count)
     grid = tokens.float().reshape(-1, side, side, width).permute(0, 3, 1, 2)
-    return F.adaptive_avg_pool2d(grid, min(side, FEATURE_GRID)).reshape(batch, -1)
+    return F.adaptive_avg_pool2d(grid, min(side, FEATURE_GRID)).reshape(batch, -1).cpu()

@@ -3,21 +3,17 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from qoil.pipeline.recipe.rig import PersonSettings, RigSettings
 from qoil.pipeline.recipe.sim import PamSettings, SimRobotSettings
 from qoil.rl.settings import LearnerSettings
 from qoil.settings import Settings
-from qoil.vla.settings import FinetuneSettings, VlaSettings
-
-
-class DemoSettings(Settings):
-    count: PositiveInt = 25
-    path: Path | None = None
+from qoil.vla.settings import DemoSettings, FinetuneSettings, VlaSettings
 
 
 class ResidualSettings(Settings):
+    pretrained: str | None = None  # a folder or a Hub id to start from
     horizon: PositiveInt = 8
     width: int = Field(256, ge=1, le=4096)
     components: int = Field(64, ge=1, le=4096)
@@ -28,18 +24,19 @@ class OnlineSettings(LearnerSettings):
     updates_per_step: float = Field(1.0, gt=0, le=100)
     feature_stride: PositiveInt = 2
     keep_every: PositiveInt = 20
+    push_to: str | None = Field(None, pattern=r"^[\w.-]+/[\w.-]+$")
 
 
 class EvaluateSettings(Settings):
     trials: PositiveInt = 50
-    others: dict[str, Path] = Field(default_factory=dict)  # more residuals on the same base, by name
+    others: dict[str, str] = Field(default_factory=dict)  # more residuals on the same base, by name
 
 
 class Recipe(Settings):
     version: Literal[1] = 1
     out: Path
     seed: NonNegativeInt = 0
-    instruction: str = Field(min_length=1)
+    instruction: str | None = Field(None, min_length=1)
     robot: SimRobotSettings | RigSettings = Field(discriminator="type")
     operator: PamSettings | PersonSettings = Field(discriminator="type")
     demos: DemoSettings = DemoSettings()
@@ -48,6 +45,11 @@ class Recipe(Settings):
     residual: ResidualSettings = ResidualSettings()
     online: OnlineSettings = OnlineSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+
+    @field_validator("out")
+    @classmethod
+    def _expand_home(cls, out: Path) -> Path:
+        return out.expanduser()  # a shell leaves the ~ in --out=~/runs alone
 
     @property
     def on_the_clock(self) -> bool:
@@ -71,13 +73,4 @@ class Recipe(Settings):
             )
         if taken := {"base", "residual"} & set(self.evaluate.others):
             raise ValueError(f"evaluate.others: the name '{taken.pop()}' is taken. Choose another.")
-        return self
-
-    @model_validator(mode="after")
-    def _plans_cover_windows(self) -> Self:
-        if self.vla.chunk_size < 2 * self.residual.horizon:
-            raise ValueError(
-                f"vla.chunk_size ({self.vla.chunk_size}) must be at least twice "
-                f"residual.horizon ({self.residual.horizon})."
-            )
         return self

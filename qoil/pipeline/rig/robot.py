@@ -58,25 +58,14 @@ class RigRobot:
         self._limiter = Limiter(self.spec.limits, self._measured)
 
     def reset(self, seed: int) -> None:
-        self._clock.start()
-        while not self._is_at(self._home):
-            self._clock.tick()
-            self._approach(self._home if self.may_home(self.observe()) else self._standstill())
+        while not self._travel(self._home, lambda: self.may_home(self.observe())):
+            pass  # held by the operator
 
     def park(self, may_move: Callable[[], bool], blind: bool) -> bool:
-        """Go slowly to the pose at start-up. False if `may_move` or a blocked joint stopped it."""
-        self._clock.start()
-        self._lead = np.where(blind, np.inf, self._lead)
-        while not self._is_at(self._rest):
-            self._clock.tick()
-            if not blind:
-                self._read()
-            before = self._limiter.command
-            self._approach(self._rest)
-            if not may_move() or (before == self._limiter.command).all():
-                self.stop()
-                return self._is_at(self._rest)
-        return True
+        """Go slowly to the pose at start-up, without reading the robot if `blind`. False if `may_move` stopped it."""
+        if blind:
+            self._lead = np.full_like(self._lead, np.inf)
+        return self._travel(self._rest, lambda: (blind or bool(self._read())) and may_move())
 
     def observe(self) -> Observation:
         self.watchdog()
@@ -140,15 +129,21 @@ class RigRobot:
             wanted = wanted.copy()
             wanted[indices] = self._standstill()[indices]
 
-    def _approach(self, pose: Vector) -> None:
-        """One slow step, with every joint due to arrive at the same time."""
-        remaining = pose.clip(self._low, self._high) - self._limiter.command
-        steps = np.abs(remaining / self.spec.limits.max_step).max() / self._settings.homing_speed
-        self.send(self._limiter.command + remaining / max(steps, 1))
-
-    def _is_at(self, pose: Vector) -> bool:
-        error = np.abs(pose.clip(self._low, self._high) - self._limiter.command) + np.abs(self._limiter.velocity)
-        return bool((error < 1e-4 * (self._high - self._low)).all())
+    def _travel(self, pose: Vector, may_move: Callable[[], bool]) -> bool:
+        """Move slowly, with every joint due to arrive at the same time."""
+        pose, close = pose.clip(self._low, self._high), 1e-4 * (self._high - self._low)
+        stuck_steps = 0
+        while (np.abs(remaining := pose - self._limiter.command) + np.abs(self._limiter.velocity) > close).any():
+            self._clock.tick()
+            if not may_move():
+                self.stop()
+                return False
+            steps = np.abs(remaining / self.spec.limits.max_step).max() / self._settings.homing_speed
+            self.send(self._limiter.command + remaining / max(steps, 1))
+            stuck_steps = 0 if (np.abs(self._limiter.velocity) > close / 10).any() else stuck_steps + 1
+            if stuck_steps > self._settings.fps:
+                raise DeviceFault("The arms cannot get there: a joint is stuck, or the table or an arm is in the way.")
+        return True
 
     def _standstill(self) -> Vector:
         return standstill(self.spec.limits, self._limiter.command)

@@ -41,7 +41,9 @@ class _Arm:
         self._model, self._data, self._gripper = model, data, robot.gripper["right"]
         self._site, self._base = data.site(stock.ref_name), stock.origin_ori.copy()
         self._joints, self._dofs = _span(stock.qpos_index), _span(stock.qvel_index)
-        self._motors, self._fingers = (_span(robot._ref_actuators_indexes_dict[part]) for part in ("right", "right_gripper"))
+        self._motors, self._fingers = (
+            _span(robot._ref_actuators_indexes_dict[part]) for part in ("right", "right_gripper")
+        )
         self._stiffness, self._posture = float(stock.kp[0]), stock.initial_joint.copy()
         self._jacobian = np.zeros((6, model.nv))
 
@@ -68,7 +70,13 @@ class _Arm:
 
 @njit(cache=True)
 def _torques(
-    inertia: NDArray, jacobian: NDArray, offset: NDArray, turn: NDArray, posture: NDArray, speeds: NDArray, stiffness: float
+    inertia: NDArray,
+    jacobian: NDArray,
+    offset: NDArray,
+    turn: NDArray,
+    posture: NDArray,
+    speeds: NDArray,
+    stiffness: float,
 ) -> NDArray:
     """A critically damped spring on the hand, and a weak one on the posture that leaves the hand alone."""
     twist = np.array([turn[2, 1] - turn[1, 2], turn[0, 2] - turn[2, 0], turn[1, 0] - turn[0, 1]]) / 2

@@ -4,14 +4,22 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from qoil.errors import UserError
-from qoil.pipeline.artifacts import open_base, open_demos, open_residual
+from qoil.pipeline.artifacts import (
+    instruction_for,
+    open_base,
+    open_demos,
+    open_residual,
+    require_long_plans,
+    vla_folder,
+)
 from qoil.pipeline.display import console
 from qoil.pipeline.episode import EpisodeStore
 from qoil.pipeline.recipe.rig import PersonSettings, RigSettings
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.station import open_station, rig_driver, robot_spec, robot_spec_for_demos
-from qoil.residual.checkpoint import load_residual, require_base
-from qoil.vla.checkpoint import check_source, content_hash
+from qoil.residual.checkpoint import find_residual, load_residual, require_base
+from qoil.vla.checkpoint import load_checkpoint
+from qoil.vla.start import planned_steps
 from qoil.weights import best_device
 
 type Check = tuple[str, Callable[[], object]]
@@ -59,15 +67,27 @@ def _robot_checks(run: RunFolder) -> Iterator[Check]:
 
 def _stored_work_checks(run: RunFolder) -> Iterator[Check]:
     recipe = run.recipe
-    if run.vla.exists():
-        yield "fine-tuned VLA", lambda: open_base(run)
-    else:
-        yield "pretrained model", lambda: check_source(recipe.vla)
-    if run.residual.exists():
-        yield "residual", lambda: require_base(open_residual(run), content_hash(run.vla))
+    has_vla = recipe.vla.finetuned or run.vla.exists()
+    if not has_vla:
+        yield "model to fine-tune", lambda: require_long_plans(recipe, planned_steps(recipe.vla))
+    if recipe.residual.pretrained or run.residual.exists():
+        yield "residual", lambda: open_residual(run)
+        if has_vla:
+            yield "residual on its VLA", lambda: require_base(open_residual(run), open_base(run).identity)
+    if run.episodes.exists():
         yield "episodes", lambda: list(EpisodeStore(run.episodes))
-    for name, folder in recipe.evaluate.others.items():
-        yield f"residual '{name}'", partial(load_residual, folder)
+    for name, source in recipe.evaluate.others.items():
+        yield f"residual '{name}'", partial(_load_other, name, source)
     if recipe.demos.path or run.demos.exists():
         demos = open_demos(run)
-        yield f"{len(demos.episodes)} demos against the robot", lambda: robot_spec_for_demos(recipe, demos)
+        yield f"{len(demos.episodes)} demos", lambda: [demos.images(episode[-1:]) for episode in demos.episodes]
+        yield "demos against the robot", lambda: robot_spec_for_demos(recipe, demos)
+        yield "instruction", lambda: instruction_for(recipe, demos)
+        if has_vla and not run.residual.exists():
+            yield "fine-tuned VLA", lambda: open_base(run, demos)
+    elif has_vla:
+        yield "fine-tuned VLA", lambda: load_checkpoint(vla_folder(run), best_device())
+
+
+def _load_other(name: str, source: str) -> None:
+    load_residual(find_residual(source, f"evaluate.others.{name}"))

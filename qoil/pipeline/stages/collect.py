@@ -18,6 +18,8 @@ def collect(run: RunFolder) -> None:
     if recipe.demos.path or run.demos.exists():
         console.print(f"collect: the demos are in {recipe.demos.path or run.demos}.")
         return
+    if not recipe.instruction:
+        raise UserError("Set `instruction` in the recipe: the words that tell the VLA what to do.")
     spec = robot_spec(recipe)
     with run.writing():
         recordings = EpisodeStore(run.recordings)

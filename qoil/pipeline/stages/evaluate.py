@@ -3,7 +3,7 @@
 import random
 from typing import Any
 
-from qoil.pipeline.artifacts import open_residual
+from qoil.pipeline.artifacts import open_residual, residual_folder
 from qoil.pipeline.display import console, progress
 from qoil.pipeline.episode import EpisodeStore
 from qoil.pipeline.interfaces import RobotSpec
@@ -12,27 +12,26 @@ from qoil.pipeline.policy import PlanFollower
 from qoil.pipeline.recipe.schema import Recipe
 from qoil.pipeline.report.page import write_report
 from qoil.pipeline.report.summary import results_table, verdict
-from qoil.pipeline.run_folder import RunFolder
+from qoil.pipeline.run_folder import RESULTS_VERSION, RunFolder
 from qoil.pipeline.scores import paired_test, score
 from qoil.pipeline.station import open_station, robot_spec
 from qoil.pipeline.tally import Tally
 from qoil.pipeline.trials import Contestant, counts
 from qoil.pipeline.workers import open_planner
-from qoil.residual.checkpoint import load_residual, require_base, residual_hash, training_behind
+from qoil.residual.checkpoint import find_residual, load_residual, require_base, residual_hash, training_behind
 from qoil.seeds import derive_seed
 from qoil.storage import write_json
-
-RESULTS_VERSION = 1
 
 
 def evaluate(run: RunFolder) -> None:
     recipe = run.recipe
     spec = robot_spec(recipe, open_residual(run).config.layout, "the residual")
+    others = {name: find_residual(source, f"evaluate.others.{name}") for name, source in recipe.evaluate.others.items()}
     with run.writing(), open_planner(run) as planner:
         base = planner.identity()
         alone = PlanFollower(planner, spec.limits, recipe.residual.horizon)
         contestants = {"base": Contestant(alone, EpisodeStore(run.trials / f"base-{base[:12]}"))}
-        for name, folder in {"residual": run.residual, **recipe.evaluate.others}.items():
+        for name, folder in {"residual": residual_folder(run), **others}.items():
             residual = load_residual(folder)
             require_base(residual, base)
             store = EpisodeStore(run.trials / f"residual-{residual_hash(folder)[:12]}")
@@ -76,12 +75,12 @@ def _results(run: RunFolder, spec: RobotSpec, contestants: dict[str, Contestant]
     return {
         "version": RESULTS_VERSION,
         "base": scores.pop("base"),
-        "residual": scores.pop("residual"),
+        "residual": scores.pop("residual") | {"hash": residual_hash(residual_folder(run))},
         "others": scores,
         "online": {
             "episodes": tally.episodes,
             "steps": tally.steps,
             "operator_steps": tally.operator_steps,
-            "updates": training_behind(run.residual)["updates"],
+            "updates": training_behind(residual_folder(run))["updates"],
         },
     }

@@ -1,43 +1,53 @@
 """`finetune`: fit the VLA to the demos and save it as a LeRobot checkpoint."""
 
 import shutil
+from contextlib import nullcontext
 
 import torch
-from accelerate import Accelerator
 from torch.utils.tensorboard import SummaryWriter
 
-from qoil.pipeline.artifacts import open_demos
+from qoil.pipeline.artifacts import open_demos, require_long_plans, vla_folder
 from qoil.pipeline.display import console, progress
 from qoil.pipeline.run_folder import RunFolder
 from qoil.seeds import derive_seed
-from qoil.vla.checkpoint import new_checkpoint, save_checkpoint
+from qoil.vla.batches import Batches
+from qoil.vla.checkpoint import save_checkpoint
 from qoil.vla.finetune import finetune as train
-from qoil.vla.vision import Vision
+from qoil.vla.finetune import make_accelerator
+from qoil.vla.start import planned_steps, starting_checkpoint
+from qoil.vla.vision import has_readable_tokens
 
 
 def finetune(run: RunFolder) -> None:
-    recipe = run.recipe
-    if run.vla.exists():
-        console.print(f"finetune: the VLA is in {run.vla}.")
+    recipe, settings = run.recipe, run.recipe.finetune
+    if recipe.vla.finetuned or run.vla.exists():
+        console.print(f"finetune: the VLA is in {vla_folder(run)}.")
         return
-    demos = open_demos(run)
-    accelerator = Accelerator()
-    with run.writing():
+    accelerator = make_accelerator(settings)
+    leads = accelerator.is_main_process
+    console.quiet = not leads
+    with accelerator.main_process_first():
+        demos = open_demos(run)
+        require_long_plans(recipe, planned_steps(recipe.vla))
+    with run.writing() if leads else nullcontext():
+        accelerator.wait_for_everyone()
+        scratch = run.finetuning / f"process-{accelerator.process_index}"
+        scratch.mkdir(parents=True, exist_ok=True)
         torch.manual_seed(derive_seed(recipe.seed, "vla"))
-        checkpoint = new_checkpoint(recipe.vla, demos, run.finetuning, accelerator.device)
-        vision, cache = Vision(checkpoint.policy), []
-        with progress("encode", len(demos)) as update:
-            for frames in demos.batches(32):
-                cache.append(vision.tokens(demos.images(frames)).cpu())
-                update(frames.stop, "frames")
-        state_file = run.finetuning / "state.safetensors"
-        steps = train(checkpoint, demos, torch.cat(cache), recipe.finetune, recipe.seed, state_file, accelerator)
+        batches = Batches(starting_checkpoint(recipe.vla, settings, demos, scratch, accelerator.device), demos)
+        if settings.train != "all" and has_readable_tokens(batches.checkpoint.policy):
+            with progress("encode", len(demos)) as update, accelerator.autocast():
+                for done in batches.cache_tokens(scratch / "tokens"):
+                    update(done, "frames")
         with (
-            progress("finetune", recipe.finetune.steps) as update,
-            SummaryWriter(run.logs / "finetune") as log,
+            progress("finetune", settings.steps) as update,
+            SummaryWriter((run.logs if leads else scratch) / "finetune") as log,
         ):
-            for step, loss in steps:
+            for step, loss in train(batches, settings, recipe.seed, run.finetuning / "state.safetensors", accelerator):
                 log.add_scalar("finetune/loss", loss, step)
                 update(step, f"loss {loss:.3f}")
-        save_checkpoint(checkpoint, run.vla)
-        shutil.rmtree(run.finetuning)
+        accelerator.wait_for_everyone()
+        if leads:
+            save_checkpoint(batches.checkpoint, run.vla)
+            shutil.rmtree(run.finetuning)
+    accelerator.end_training()

@@ -1,12 +1,16 @@
 """`online`: the policy acts, the operator takes over when it stalls, and the residual learns."""
 
+from contextlib import closing
+
 from torch.utils.tensorboard import SummaryWriter
 
 from qoil.pipeline.artifacts import open_demos, open_residual
 from qoil.pipeline.display import progress
 from qoil.pipeline.episode import Episode, EpisodeStore
+from qoil.pipeline.history import kept_checkpoints
 from qoil.pipeline.loop import run_episode, save_episode
 from qoil.pipeline.policy import PlanFollower
+from qoil.pipeline.publish import BackgroundPush
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.station import open_station, robot_spec_for_demos
 from qoil.pipeline.tally import Tally
@@ -17,7 +21,7 @@ from qoil.seeds import derive_seed
 def online(run: RunFolder) -> None:
     recipe = run.recipe
     spec = robot_spec_for_demos(recipe, open_demos(run))
-    with run.writing(), open_workers(run, spec) as workers:
+    with run.writing(), closing(BackgroundPush(run)) as pushing, open_workers(run, spec) as workers:
         episodes = EpisodeStore(run.episodes)
         tally = Tally(episodes)
         workers.training.learn(tally.episodes)
@@ -36,9 +40,11 @@ def online(run: RunFolder) -> None:
                     save_episode(station, episodes, tally.episodes, episode)
                     tally.add(episode)
                     workers.training.learn(tally.episodes)
+                    pushing.offer(max(kept_checkpoints(run).values(), default=None))
                     _log(log, episode, tally)
                     update(tally.steps, str(tally))
         workers.training.finish()
+        pushing.offer(run.residual)
 
 
 def _log(log: SummaryWriter, episode: Episode, tally: Tally) -> None:

@@ -1,0 +1,83 @@
+"""The policy that fine-tuning starts from, fitted to the demos' cameras and joints."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import draccus
+import torch
+from lerobot.configs import FeatureType, PolicyFeature, PreTrainedConfig
+from lerobot.policies.factory import make_pre_post_processors
+from lerobot.utils.constants import ACTION, IMAGENET_STATS, OBS_IMAGES, OBS_STATE
+
+from qoil.errors import UserError, suggest
+from qoil.layout import Layout
+from qoil.vla.backbone import backbone_config, load_backbone_weights, smolvla_config
+from qoil.vla.checkpoint import BACKBONE, Checkpoint, build_policy, find_checkpoint, load_policy, read_config
+from qoil.vla.demos import Demos
+from qoil.vla.settings import FinetuneSettings, VlaSettings
+
+
+def starting_checkpoint(
+    settings: VlaSettings, finetune: FinetuneSettings, demos: Demos, scratch: Path, device: torch.device
+) -> Checkpoint:
+    config = _config(settings, device) or smolvla_config(settings.backbone, scratch / BACKBONE, device)
+    _fit_to_demos(config, demos.layout, new=not settings.pretrained)
+    if hasattr(config, "train_expert_only"):
+        config.train_expert_only = config.freeze_vision_encoder = finetune.train != "all"
+    if settings.pretrained:
+        policy = load_policy(find_checkpoint(settings.pretrained, "vla.pretrained"), config)
+    else:
+        policy = build_policy(config)
+        if not settings.policy:
+            load_backbone_weights(policy, settings.backbone)
+    pixels = {name: torch.tensor(values) for name, values in IMAGENET_STATS.items()}
+    statistics = demos.statistics() | dict.fromkeys(config.image_features, pixels)
+    return Checkpoint(policy.to(device), *make_pre_post_processors(config, dataset_stats=statistics))
+
+
+def planned_steps(settings: VlaSettings) -> int:
+    """How many steps a plan will have. Raises if what fine-tuning starts from cannot be had."""
+    if config := _config(settings, torch.device("cpu")):
+        return len(config.action_delta_indices or ())
+    backbone_config(settings.backbone)
+    return settings.backbone.chunk_size
+
+
+def _config(settings: VlaSettings, device: torch.device) -> Any:
+    if settings.pretrained:
+        config = read_config(find_checkpoint(settings.pretrained, "vla.pretrained"), device)
+        kind, given = type(config), draccus.encode(config)
+    elif settings.policy:
+        if settings.policy not in (kinds := PreTrainedConfig.get_known_choices()):
+            raise UserError(f"vla.policy: LeRobot has no policy '{settings.policy}'. {suggest(settings.policy, kinds)}")
+        kind, given = kinds[settings.policy], {"device": device.type}
+    else:
+        return None
+    names = [field.name for field in fields(kind)]
+    for name in settings.options.keys() - set(names):
+        raise UserError(f"vla.options: {kind.__name__} has no field '{name}'. {suggest(name, names)}")
+    try:
+        return draccus.decode(kind, given | settings.options)
+    except (draccus.utils.DraccusException, TypeError, ValueError) as error:
+        raise UserError(f"vla.options: {error} {error.__cause__ or ''}") from None
+
+
+def _fit_to_demos(config: Any, layout: Layout, new: bool) -> None:
+    """SmolVLA and pi0.5 have no weights for a particular camera or joint, so those of the demos replace theirs."""
+    config.input_features = {OBS_STATE: PolicyFeature(FeatureType.STATE, (len(layout.state),))} | {
+        f"{OBS_IMAGES}.{name}": PolicyFeature(FeatureType.VISUAL, (3, *size)) for name, size in layout.cameras.items()
+    }
+    config.output_features = {ACTION: PolicyFeature(FeatureType.ACTION, (len(layout.action),))}
+    config.push_to_hub = False
+    for name, value in (("empty_cameras", 0), ("action_feature_names", list(layout.action))):
+        if hasattr(config, name):
+            setattr(config, name, value)
+    for limit, names in (("max_state_dim", layout.state), ("max_action_dim", layout.action)):
+        if len(names) > getattr(config, limit, len(names)):
+            if not new:
+                raise UserError(
+                    f"The demos have {len(names)} values where the pretrained model takes {getattr(config, limit)} "
+                    f"({limit}). Choose fewer columns with demos.state and demos.action."
+                )
+            setattr(config, limit, len(names))
