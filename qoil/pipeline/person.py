@@ -1,16 +1,17 @@
 """A person as the operator: events from panels, and motion from a device in their hands."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qoil.errors import OperatorQuit
+from qoil.errors import OperatorQuit, UserError
 from qoil.layout import Vector
 from qoil.pipeline.interfaces import Decision, Observation, Outcome, Role
-from qoil.pipeline.phases import Event, Panel, Phase, Status
+from qoil.pipeline.phases import Action, Event, Panel, Phase, Status
 
 type Mask = NDArray[np.bool_]
 
@@ -60,15 +61,14 @@ class Person:
         return Decision(engaged, self._device.steer(observation, engaged), status.stage, outcome, paused)
 
     def hold(self, note: str) -> None:
-        """Say why the arms are holding. They stay so until `answer` is true."""
-        self._poll()  # what was pressed before the message is no answer to it
-        self._cleared_to_move = self.quitting = False
+        """Say why the arms are holding, and wait for an `answer`."""
+        with suppress(UserError):  # a panel may be what has failed
+            self._events()  # what was pressed before the message is no answer to it
+        self._cleared_to_move = False
         self._set(Status(Phase.HELD, note=note))
 
-    def answer(self) -> bool | None:
-        """True to go on, False to quit, None if the operator has not said."""
-        self._poll()
-        return False if self.quitting else (self._status.phase == Phase.HOMING or None)
+    def answer(self, choices: Sequence[Action]) -> Action | None:
+        return next((event.action for event in self._events() if event.action in choices), None)
 
     def parking(self) -> Callable[[], bool]:
         """Announce the move. The result says on each step whether it may go on."""
@@ -80,8 +80,11 @@ class Person:
 
         return may_move
 
+    def _events(self) -> list[Event]:
+        return [event for panel in self._panels for event in panel.events()]
+
     def _poll(self, started: bool = False) -> None:
-        for event in [event for panel in self._panels for event in panel.events()]:
+        for event in self._events():
             if event.action == "quit":
                 self.quitting = True
             elif started:

@@ -6,7 +6,9 @@ from typing import Literal, Protocol
 
 from qoil.pipeline.interfaces import Role
 
-type Action = Literal["go", "take_over", "hand_back", "pause", "stage", "success", "failure", "discard", "quit"]
+type Action = Literal[
+    "go", "take_over", "hand_back", "pause", "stage", "success", "failure", "discard", "quit", "release"
+]
 type Pedal = Literal["left", "middle", "right"]
 
 
@@ -48,6 +50,7 @@ KEYS: dict[str, Event] = {
     "f": Event("failure"),
     "d": Event("discard"),
     "q": Event("quit"),
+    "!": Event("release"),  # it drops the arms, so it is no key that one presses from habit
     **{str(stage): Event("stage", stage=stage) for stage in range(1, 10)},
 }
 

@@ -34,7 +34,6 @@ class Signals:
 
     def __init__(self) -> None:
         self.unattended = False  # nobody is there to answer a question
-        self.interrupted = False  # the last quit came from Ctrl-C, not from a key
         self._pressed = False
         self._saved = {
             number: signal.signal(number, self._handle) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -52,7 +51,7 @@ class Signals:
             signal.signal(number, handler)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        self._pressed = self.interrupted = True
+        self._pressed = True
         self.unattended |= number != signal.SIGINT
         if number == signal.SIGHUP:
             for stream in (1, 2):

@@ -5,13 +5,13 @@ instruction: Put both items in the bag and lift it
 robot:
   task: bag
   cameras: [robot0_eye_in_hand, robot1_eye_in_hand]
-  max_steps: 350
+  max_steps: 400
 
 operator:
   noise: 0.25
   demo_noise: 0.08
 
 online:
-  steps: 30000
+  steps: 50000
   discount: 0.995
   stage_reward: 0.5

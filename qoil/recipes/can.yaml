@@ -19,4 +19,4 @@ finetune:
   steps: 2500
 
 online:
-  steps: 20000
+  steps: 30000

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from qoil.layout import Layout
 from qoil.residual.limits import Envelope, Limits
 
+DAMPING_GAIN = 5  # so that it learns as fast as the layers do
+
 
 @dataclass(frozen=True)
 class ResidualConfig:
@@ -62,6 +64,8 @@ class Residual(nn.Module):
         # All zeros, so that an untrained residual is exactly its base.
         nn.init.zeros_(output.weight)
         nn.init.zeros_(output.bias)
+        # A direct path for shrinking the base's plan, whose sampling noise the layers would struggle to cancel.
+        self.damping = nn.Parameter(torch.zeros(len(config.layout.action)))
         self.layers = nn.Sequential(
             nn.Linear(self.input_size, config.width),
             nn.LayerNorm(config.width),
@@ -96,8 +100,9 @@ class Residual(nn.Module):
 
     def forward(self, situation: Situation, encoded: Tensor | None = None) -> Tensor:
         """The corrected slice, before limits. `encoded` saves encoding the situation again."""
-        correction = self.layers(self.encode(situation) if encoded is None else encoded).tanh()
-        return situation.base + self.reach * correction.view_as(situation.base)
+        correction = self.layers(self.encode(situation) if encoded is None else encoded).view_as(situation.base)
+        damping = DAMPING_GAIN * self.damping * self.scale(situation.base, situation)
+        return situation.base + self.reach * (correction - damping).tanh()
 
     def limit(self, actions: Tensor, situation: Situation) -> Tensor:
         return self.envelope(actions, situation.command, situation.velocity)

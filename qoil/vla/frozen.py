@@ -56,7 +56,5 @@ class FrozenVla:
             originals = {new: old for old, new in renames.items()}
             names = sorted(camera_name(originals.get(key, key)) for key in expected)
             raise UserError(f"The VLA in {folder} takes the cameras {names}, not {sorted(self._layout.cameras)}.")
-        if config.action_feature.shape != (len(self._layout.action),):
-            raise UserError(
-                f"The VLA in {folder} gives {config.action_feature.shape[0]} action values, not {len(self._layout.action)}."
-            )
+        if (size := config.action_feature.shape[0]) != len(self._layout.action):
+            raise UserError(f"The VLA in {folder} gives {size} action values, not {len(self._layout.action)}.")

@@ -52,14 +52,20 @@ def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> Fields:
 
 
 def merge(base: Fields, changes: Fields) -> Fields:
-    """Blocks merge key by key, but a block of another `type` starts afresh."""
+    """Blocks merge key by key, but a block of another `type` starts afresh, as does a robot with another driver."""
     merged = dict(base)
     for key, new in changes.items():
         old = base.get(key)
-        both_blocks = isinstance(old, dict) and isinstance(new, dict)
-        same_type = both_blocks and new.get("type", base[key].get("type")) == base[key].get("type")
-        merged[key] = merge(base[key], new) if same_type else new
+        if isinstance(old, dict) and isinstance(new, dict) and _same_type(old, new):
+            new = merge(old, new)
+        merged[key] = new
     return merged
+
+
+def _same_type(old: Fields, new: Fields) -> bool:
+    if isinstance(old.get("driver"), dict) and isinstance(new.get("driver"), dict):
+        old, new = old["driver"], new["driver"]  # one robot's joint limits must never carry over to another
+    return "type" not in new or "type" not in old or new["type"] == old["type"]
 
 
 def parse_yaml(text: bytes | str, source: str) -> Any:

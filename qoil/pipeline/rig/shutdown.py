@@ -1,17 +1,16 @@
 """However a session ends, the arms stop and are parked before the driver lets go of them."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from qoil.errors import OperatorQuit, UserError
 from qoil.pipeline.display import console
 from qoil.pipeline.person import Person
+from qoil.pipeline.phases import Action
 from qoil.pipeline.realtime import Signals
 from qoil.pipeline.rig.robot import DeviceFault, RigRobot
-
-RELEASE = "Or support the arms and press q, which switches their motors off."
 
 
 @contextmanager
@@ -34,8 +33,8 @@ def _park(robot: RigRobot, driver: Any, person: Person, signals: Signals, fault:
     """After a fault the arms hold until the operator answers. With nobody to ask, they park if they can."""
     while True:
         if fault and not signals.unattended:
-            person.hold(f"{fault}\nPress space to park the arms. {RELEASE}")
-            if not wait_for_answer(person.answer, signals) and not signals.unattended and not signals.interrupted:
+            advice = "Press space to park the arms. Or support them and press !, which switches their motors off."
+            if ask(person, signals, f"{fault}\n{advice}", ("go", "quit", "release")) == "release":
                 return
         try:
             blind = fault is not None and _a_camera_is_down(driver)
@@ -52,14 +51,15 @@ def _park(robot: RigRobot, driver: Any, person: Person, signals: Signals, fault:
             return
 
 
-def wait_for_answer(answer: Callable[[], bool | None], signals: Signals) -> bool:
-    signals.interrupted = False
+def ask(person: Person, signals: Signals, question: str, choices: Sequence[Action]) -> Action | None:
+    """Hold until the operator picks one of `choices`. None if nobody is there."""
+    person.hold(question)
     while not signals.unattended:
         with suppress(DeviceFault):
-            if (said := answer()) is not None:
-                return said
+            if answer := person.answer(choices):
+                return answer
         time.sleep(0.02)
-    return False
+    return None
 
 
 def _a_camera_is_down(driver: Any) -> bool:

@@ -18,7 +18,7 @@ from qoil.pipeline.rig.drivers import connect, make_leader
 from qoil.pipeline.rig.leader import Leader
 from qoil.pipeline.rig.pedals import Pedals
 from qoil.pipeline.rig.robot import RigRobot
-from qoil.pipeline.rig.shutdown import parked_afterwards, wait_for_answer
+from qoil.pipeline.rig.shutdown import ask, parked_afterwards
 from qoil.pipeline.rig.spacemouse import SpaceMice, open_mice
 
 
@@ -55,8 +55,9 @@ def open_rig(
             return person.lets_arms_home()
 
         def try_again(problem: str) -> bool:
-            person.hold(f"{problem}\nPress space to try again, or q to give up.")
-            return wait_for_answer(person.answer, signals)
+            return (
+                ask(person, signals, f"{problem}\nPress space to try again, or q to give up.", ("go", "quit")) == "go"
+            )
 
         robot.may_home, robot.watchdog = may_home, watchdog
         stack.enter_context(_connected(driver))

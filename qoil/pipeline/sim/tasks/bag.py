@@ -13,9 +13,10 @@ from qoil.pipeline.sim.task import Task
 ITEMS = ("green", "blue")
 HANDLE = "handle"
 OPEN_MOUTH = 0.10
+ROOM_TO_DROP = 0.08
 LIFT = 0.10
 DROP_HEIGHT = TABLE_HEIGHT + 0.23
-STEPS_PER_ITEM = 100
+STEPS_TO_CLOSE = 10
 
 
 class Bag(Task):
@@ -33,7 +34,7 @@ class Bag(Task):
     def stage(self) -> int:
         # An item counts only if one arm brought it over the mouth while the other held the bag open.
         for holder, packer in (self.hands, self.hands[::-1]):
-            if holder.holds(HANDLE) and self._mouth() > OPEN_MOUTH:
+            if holder.holds(HANDLE) and self._mouth() > ROOM_TO_DROP:
                 self._offered |= {item for item in ITEMS if packer.holds(item) and self._over_bag(item, margin=0.03)}
         held = any(hand.holds(HANDLE) for hand in self.hands)
         packed = sum(self._inside(item) for item in self._offered)
@@ -48,15 +49,17 @@ class Bag(Task):
 
     def steps_to_go(self) -> float:
         holder, packer = self.hands
-        opening = 0.0 if holder.holds(HANDLE) else steps_to_grasp(holder, self.position(HANDLE))
-        if not (left := self._items_left()):
-            return opening + (LIFT - self._lifted()) / METRES_PER_STEP
-        opening += max(OPEN_MOUTH - self._mouth(), 0) / METRES_PER_STEP
-        item = self.position(left[0])
-        packing = 0.0 if self._falling(left[0]) else steps_to_carry(item, self._drop_point())
-        if not packer.holds(left[0]) and not self._falling(left[0]):
-            packing += steps_to_grasp(packer, item)
-        return opening + packing + STEPS_PER_ITEM * (len(left) - 1) + LIFT / METRES_PER_STEP
+        steps = 0.0 if holder.holds(HANDLE) else steps_to_grasp(holder, self.position(HANDLE))
+        steps += (LIFT - self._lifted()) / METRES_PER_STEP
+        hand, drop = packer.position, self._drop_point()
+        if left := [item for item in self._items_left() if not self._falling(item)]:
+            steps += max(ROOM_TO_DROP - self._mouth(), 0) / METRES_PER_STEP
+        for item in left:
+            steps += steps_to_carry(self.position(item), drop)
+            if not packer.holds(item):
+                steps += steps_to_carry(hand, self.position(item)) + STEPS_TO_CLOSE
+            hand = drop
+        return steps
 
     def _hold(self) -> NDArray:
         holder = self.hands[0]
@@ -79,9 +82,9 @@ class Bag(Task):
             if not beside_bag and packer.position[2] > TABLE_HEIGHT + 0.15:
                 action[2] = packer.towards(drop)[2]  # leave the mouth before coming down
             return action
-        if self._mouth() < OPEN_MOUTH or not self.hands[0].holds(HANDLE):
+        if self._mouth() < ROOM_TO_DROP or not self.hands[0].holds(HANDLE):
             return carry(packer, drop + np.array([0, 0.1, 0]), DROP_HEIGHT - 0.02)
-        if np.linalg.norm((self.position(left[0]) - drop)[:2]) < 0.025:
+        if np.linalg.norm((self.position(left[0]) - drop)[:2]) < 0.03:
             return np.array([*packer.towards(drop), OPEN])
         return carry(packer, drop, DROP_HEIGHT - 0.02)
 
@@ -110,7 +113,7 @@ class Bag(Task):
         return bool(abs(x) < 0.1 + margin and abs(y) < 0.07 + margin)
 
     def _falling(self, item: str) -> bool:
-        return self._over_bag(item) and not self.hands[1].holds(item) and self._mouth() > OPEN_MOUTH
+        return self._over_bag(item) and not self.hands[1].holds(item) and self._mouth() > ROOM_TO_DROP
 
     def _inside(self, item: str) -> bool:
         return self._over_bag(item) and bool(0 < self._in_bag_frame(self.position(item))[2] < 0.1)

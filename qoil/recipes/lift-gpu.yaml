@@ -1,0 +1,5 @@
+# The recipe `lift` from lerobot/smolvla_base at full size. Needs a GPU, and has not been run on one.
+extends: lift
+robot: {image_size: 256, cameras: [robot0_eye_in_hand, agentview]}
+vla: {pretrained: lerobot/smolvla_base}
+finetune: {steps: 20000, batch_size: 64, save_every: 1000}

@@ -1,0 +1,5 @@
+# The recipe `square` from lerobot/smolvla_base at full size. Needs a GPU, and has not been run on one.
+extends: square
+robot: {image_size: 256}
+vla: {pretrained: lerobot/smolvla_base}
+finetune: {steps: 20000, batch_size: 64, save_every: 1000}

@@ -1,0 +1,55 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from playwright.sync_api import sync_playwright
+
+os.environ["HF_LEROBOT_HOME"] = tempfile.mkdtemp(prefix="lerobot-")
+os.environ["OMP_NUM_THREADS"] = "1"  # sums then round the same way in every process
+os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
+
+from tests.helpers import qoil
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def smoke_run(tmp_path_factory):
+    """A finished run of the smoke recipe. Tests that change it take `run_copy`."""
+    out = tmp_path_factory.mktemp("smoke") / "run"
+    assert qoil("run", "smoke", out=out) == 0
+    return out
+
+
+@pytest.fixture
+def run_copy(smoke_run, tmp_path):
+    return shutil.copytree(smoke_run, tmp_path / "run")
+
+
+@pytest.fixture
+def finetuned_run(smoke_run, tmp_path):
+    """The smoke run as it was before `online`."""
+    for name in ("demos", "vla"):
+        shutil.copytree(smoke_run / name, tmp_path / "run" / name)
+    shutil.copy(smoke_run / "recipe.yaml", tmp_path / "run")
+    return tmp_path / "run"
+
+
+@pytest.fixture(scope="session")
+def datasets():
+    folder = Path(os.environ.get("QOIL_TEST_DATASETS", "unset"))
+    if not folder.is_dir():
+        pytest.skip("QOIL_TEST_DATASETS does not name a folder")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])

@@ -1,0 +1,91 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from qoil.pipeline.clock import StepClock
+from qoil.pipeline.loop import Station, run_episode
+from qoil.pipeline.policy import Idle
+from qoil.pipeline.recipe.load import load_recipe
+from qoil.pipeline.recipe.sim import PamSettings
+from qoil.pipeline.sim.hand import CLOSE, OPEN
+from qoil.pipeline.sim.pam import Pam
+from qoil.pipeline.sim.robot import SimRobot
+
+
+@pytest.fixture(scope="module", params=["lift", "can", "square", "bag"])
+def robot(request):
+    with closing(SimRobot(load_recipe(request.param).robot)) as robot:
+        yield robot
+
+
+def drive(robot, seed, policy):
+    """The actions taken, and the last stage reached."""
+    robot.reset(seed)
+    actions, stage = [], 0
+    while len(actions) < robot.spec.max_steps and (stage := max(stage, robot.task.stage())) < len(robot.spec.stages):
+        actions.append(robot.send(np.float32(policy(len(actions)))))
+    return np.array(actions), stage
+
+
+def test_the_expert_succeeds_and_its_moves_fail_blind_on_other_starts(robot):
+    noise = np.random.default_rng(0)
+    moves, stage = drive(robot, 0, lambda step: robot.task.expert() + noise.normal(0, 0.05, len(robot.spec.reach)))
+    assert stage == len(robot.spec.stages)
+    blind = [drive(robot, seed, lambda step: moves[min(step, len(moves) - 1)])[1] for seed in range(1, 6)]
+    assert blind.count(len(robot.spec.stages)) <= 1
+
+
+def test_nothing_carries_over_between_episodes(robot):
+    def start(seed):
+        robot.reset(seed)
+        for _ in range(30):
+            robot.send(np.float32(robot.task.expert()))
+        return vars(robot.observe())
+
+    first, other, again = start(1), start(2), start(1)
+    np.testing.assert_equal(first, again)
+    assert not np.array_equal(first["state"], other["state"])
+
+
+def test_the_fast_step_follows_stock_robosuite(robot):
+    def path(stock):
+        robot.reset(3)
+        robot.advance = robot.task.env.step if stock else robot.advance
+        for _ in range(40):
+            robot.send(np.float32(robot.task.expert()))
+        return robot.observe().state
+
+    np.testing.assert_allclose(path(stock=False), path(stock=True), atol=1e-4)
+
+
+def test_one_arm_cannot_score_the_bag():
+    with closing(SimRobot(load_recipe("bag").robot)) as robot:
+        task, data = robot.task, robot.task.env.sim.data._data
+        assert drive(robot, 0, lambda step: [0, 0, 0, OPEN, *task.expert()[4:]])[1] == 0
+
+        # The best that a lone arm could do: get both items in somehow, then take the handle and lift.
+        def holder_alone(step):
+            if step == 0:
+                for item, x in (("green", -0.04), ("blue", 0.04)):
+                    data.joint(item).qpos[:3] = task.position("bag") + np.array([x, 0, 0.035])
+            return [*task.expert()[:4], 0, 0, 0, OPEN] if task.position("bag")[2] < 0.95 else [0, 0, 0, CLOSE] * 2
+
+        assert drive(robot, 0, holder_alone)[1] <= 2
+        assert task.position("bag")[2] > 0.9 and min(task.position(item)[2] for item in ("green", "blue")) > 0.9
+
+
+def test_the_bag_falls_shut_when_it_is_let_go():
+    with closing(SimRobot(load_recipe("bag", ["--robot.max_steps=60"]).robot)) as robot:
+        assert drive(robot, 0, lambda step: robot.task.expert())[1] == 2
+        for _ in range(20):
+            robot.send(np.float32([0, 0, 0.5, OPEN] * 2))
+        assert robot.task._mouth() < 0.02
+
+
+@pytest.mark.parametrize(("role", "first_takeover"), [("assist", [12]), ("demonstrate", [0]), ("watch", [])])
+def test_pam_takes_over_once_progress_has_stalled(role, first_takeover):
+    with closing(SimRobot(load_recipe("lift").robot)) as robot:
+        pam = Pam(robot.task, PamSettings(alpha=1, delta=0.02))
+        episode = run_episode(Station(robot, pam, StepClock(20)), Idle(robot.spec.limits), role, seed=0)
+    assert np.flatnonzero(episode.takeover.any(-1))[:1].tolist() == first_takeover

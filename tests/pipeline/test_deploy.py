@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch
+from lerobot.configs import PreTrainedConfig
+from lerobot.configs.parser import load_plugin
+from lerobot.datasets.lerobot_dataset import LeRobotDatasetMetadata
+from lerobot.policies.factory import make_policy, make_pre_post_processors
+
+from qoil.errors import UserError
+from qoil.pipeline.deploy import Policy
+from qoil.pipeline.episode import EpisodeStore
+from qoil.pipeline.frames import decode
+from qoil.seeds import derive_seed
+
+CAMERA = "robot0_eye_in_hand"
+
+
+@pytest.fixture(scope="module")
+def policy(smoke_run):
+    return Policy(smoke_run)
+
+
+@pytest.fixture(scope="module")
+def trial(smoke_run):
+    return EpisodeStore(next(smoke_run.glob("trials/residual-*"))).read(0)
+
+
+def observation(policy, trial, step):
+    return dict(zip(policy.layout.state, trial.state[step], strict=True)) | {CAMERA: decode(trial.frames[CAMERA][step])}
+
+
+def test_it_acts_exactly_as_in_evaluate(policy, trial):
+    policy.reset(derive_seed(derive_seed(0, "evaluate", 0), "policy"))
+    actions = [list(policy.select_action(observation(policy, trial, step)).values()) for step in range(len(trial))]
+    np.testing.assert_array_equal(actions, trial.action)
+
+
+def test_lerobots_own_factory_runs_it(policy, trial, smoke_run):
+    load_plugin("qoil.lerobot_policy")
+    config = PreTrainedConfig.from_pretrained(smoke_run / "residual")
+    theirs = make_policy(config, LeRobotDatasetMetadata("local/demos", smoke_run / "demos"))
+    preprocess, postprocess = make_pre_post_processors(config, config.pretrained_path)
+    policy.reset()
+    for step in range(10):
+        seen = observation(policy, trial, step)
+        frame = torch.tensor(seen[CAMERA]).permute(2, 0, 1) / 255
+        batch = preprocess(
+            {"observation.state": torch.tensor(trial.state[step]), f"observation.images.{CAMERA}": frame}
+        )
+        assert postprocess(theirs.select_action(batch)).tolist() == [list(policy.select_action(seen).values())]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({CAMERA: np.zeros((64, 64, 3))}, "should be uint8"), ({"arm_x": np.nan}, "NaN")]
+)
+def test_a_bad_observation_is_refused(policy, trial, change, message):
+    with pytest.raises(UserError, match=message):
+        policy.select_action(observation(policy, trial, 0) | change)

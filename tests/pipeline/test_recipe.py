@@ -1,0 +1,90 @@
+import subprocess
+import sys
+
+import pytest
+
+from qoil.errors import UserError
+from qoil.pipeline.cli import main
+from qoil.pipeline.recipe.files import built_in_recipes
+from qoil.pipeline.recipe.load import load_recipe
+from tests.helpers import qoil
+
+
+@pytest.mark.parametrize("name", built_in_recipes())
+def test_a_printed_recipe_is_the_built_in_one(name, tmp_path, capsys):
+    assert main(["recipe", name]) == 0
+    (tmp_path / f"{name}.yaml").write_text(capsys.readouterr().out)
+    assert load_recipe(str(tmp_path / f"{name}.yaml")) == load_recipe(name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_from_windows_just_works(tmp_path, encoding):
+    (tmp_path / "mine.yaml").write_bytes(
+        "extends: lift\r\ninstruction: Lève\r\nonline:\r\n  lr: 1e-4\r\n".encode(encoding)
+    )
+    recipe = load_recipe(str(tmp_path / "mine.yaml"))
+    assert (recipe.instruction, recipe.online.lr, recipe.demos.count, str(recipe.out)) == (
+        "Lève",
+        1e-4,
+        25,
+        "runs/mine",
+    )
+
+
+def test_arguments_set_any_field_and_text_stays_text():
+    recipe = load_recipe("lift", ["--seed", "7", "--online.lr=1e-4", "--instruction=no: #1", "--demos.episodes=[1, 4]"])
+    assert (recipe.seed, recipe.online.lr, recipe.instruction, recipe.demos.episodes) == (7, 1e-4, "no: #1", (1, 4))
+
+
+def test_nothing_of_one_robot_carries_over_to_another():
+    assert "*_wrist_roll" not in load_recipe("bag-yam").robot.joints
+    assert not hasattr(load_recipe("rehearsal").robot, "reach")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("extends: lift\nonline:\n  stpes: 5", "online: Unknown key 'stpes'. Did you mean 'steps'"),
+        ("extends: lfit", "Did you mean 'lift'"),
+        ("extends: lift\nseed: 1\nseed: 2", 'line 3: found duplicate key "seed"'),
+        ("extends: lift\nonline:\n\tsteps: 5", "line 3"),
+        ("extends: lift\nonline: {discount: 1.5}", r"online.discount: Input should be less than 1 \(got 1.5\)"),
+        ("extends: lift\nrobot: {max_steps: 0}", r"  robot.max_steps: Input should be greater"),
+        ("extends: lift\nonline: {lr: .nan}", "finite"),
+        ("extends: lift\nonline: {steps: true}", "not a true-or-false"),
+        ("extends: lift\nonline: 5", "should be a block"),
+        ("extends: bag-so101\noperator: {type: pam}", "only in simulation"),
+        ("extends: mine.yaml", "extends itself"),
+        ("", "is not a recipe"),
+        ("a: " + "[" * 5000, "levels of nesting"),
+        ("a: &a [1]\nb: [" + "*a, " * 50 + "]", "aliases"),
+        ("#" * 200_000, "larger than"),
+        ("a: !!python/object/apply:os.getcwd []", "line 1"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        load_recipe(str(tmp_path / "mine.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("--demos.path=/no/such/folder", "no folder /no/such/folder"),
+        ("--vla.pretrained=/no/such/folder", "no folder /no/such/folder"),
+        ("--robot.task=lfit", "Did you mean 'lift'"),
+        ("--residual.horizon=30", "twice residual.horizon"),
+        ("seed=3", "Set a field as --key=value"),
+    ],
+)
+def test_a_mistake_stops_the_run_before_it_starts(tmp_path, capsys, argument, message):
+    assert qoil("run", "smoke", argument, out=tmp_path / "run") == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
+def test_help_and_recipes_import_nothing_heavy():
+    code = "import sys, qoil.pipeline.cli, qoil.pipeline.run_folder; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qoil.residual.limits import Envelope, Limiter, Limits, standstill
+
+targets = st.lists(st.tuples(st.floats(-300, 300), st.integers(1, 30)), min_size=1, max_size=6)
+rates = st.floats(0.5, 10), st.floats(0.05, 3)
+
+
+def limits(step, change):
+    return Limits((-90.0,), (90.0,), (True,), (step,), (change,))
+
+
+def follow(limiter, wanted):
+    return np.array([limiter.limit(np.float32([target]))[0] for target in wanted])
+
+
+@given(targets, *rates, st.floats(-90, 90))
+def test_any_commands_stay_within_range_speed_and_acceleration(targets, step, change, start):
+    wanted = [target for target, steps in targets for _ in range(steps)]
+    path = [start, start, *follow(Limiter(limits(step, change), np.float32([start])), wanted)]
+    assert np.abs(path).max() <= 90 + 1e-3
+    assert np.abs(np.diff(path)).max() <= step + 1e-4
+    assert np.abs(np.diff(path, 2)).max() <= change + 1e-4
+
+
+@given(st.floats(0, 90), *rates)
+def test_a_target_is_reached_without_overshoot(target, step, change):
+    path = follow(Limiter(limits(step, change), np.float32([0])), [target] * 200)
+    assert path.max() <= target + 1e-3
+    assert path[-1] == pytest.approx(target, abs=1e-3)
+
+
+@given(targets, *rates)
+def test_the_losses_limit_a_slice_as_the_robot_does(targets, step, change):
+    wanted = [target for target, _ in targets]
+    at_once = Envelope(limits(step, change))(torch.tensor(wanted)[None, :, None], torch.zeros(1, 1), torch.zeros(1, 1))
+    np.testing.assert_allclose(at_once.ravel(), follow(Limiter(limits(step, change), np.float32([0])), wanted))
+
+
+@given(st.integers(1, 20), *rates)
+def test_braking_ends_where_predicted(steps, step, change):
+    limiter = Limiter(limits(step, change), np.float32([-90]))
+    follow(limiter, [90] * steps)
+    *_, predicted = limiter.braking_path(np.float32([90]))
+    limiter.limit(np.float32([90]))
+    while limiter.velocity.any():
+        limiter.limit(standstill(limits(step, change), limiter.command))
+    assert limiter.command == pytest.approx(predicted, abs=0.01)
+
+
+def test_nan_is_refused_and_changes_nothing():
+    limiter = Limiter(limits(1, 1), np.float32([5]))
+    with pytest.raises(FloatingPointError):
+        limiter.limit(np.float32([np.nan]))
+    assert limiter.command == 5

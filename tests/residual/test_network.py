@@ -1,0 +1,62 @@
+import pytest
+import torch
+
+from qoil.errors import UserError
+from qoil.residual.checkpoint import WEIGHTS, load_residual, require_base, residual_hash, save_residual
+from qoil.weights import read_tensors, write_tensors
+from tests.helpers import random_situations, small_residual
+
+
+@pytest.fixture
+def trained():
+    torch.manual_seed(0)
+    residual = small_residual()
+    for weight in residual.parameters():
+        weight.data.normal_(0, 3)
+    return residual
+
+
+def test_an_untrained_residual_is_exactly_its_base():
+    residual = small_residual()
+    situations = random_situations(residual, 50)
+    assert torch.equal(residual(situations), situations.base)
+
+
+def test_corrections_stay_within_reach(trained):
+    situations = random_situations(trained, 50)
+    assert 0.9 < (trained(situations) - situations.base).abs().max() <= 1 + 1e-6
+
+
+def test_a_saved_residual_acts_the_same(trained, tmp_path):
+    save_residual(trained, tmp_path, episodes=1, updates=2)
+    situations = random_situations(trained, 5)
+    assert torch.equal(load_residual(tmp_path)(situations), trained(situations))
+
+
+def test_the_hash_follows_the_weights_alone(trained, tmp_path):
+    save_residual(trained, tmp_path / "a", episodes=1, updates=2)
+    save_residual(trained, tmp_path / "b", episodes=3, updates=4)
+    save_residual(small_residual(), tmp_path / "c", episodes=1, updates=2)
+    assert residual_hash(tmp_path / "a") == residual_hash(tmp_path / "b") != residual_hash(tmp_path / "c")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda weights: weights.update(renamed=weights.pop("state_std")), "state_std"),
+        (lambda weights: weights.update(state_std=torch.ones(7)), "size mismatch"),
+        (lambda weights: weights["state_std"].fill_(torch.nan), "NaN"),
+    ],
+)
+def test_spoilt_weights_are_refused(trained, tmp_path, spoil, message):
+    save_residual(trained, tmp_path, episodes=1, updates=2)
+    weights, facts = read_tensors(tmp_path / WEIGHTS, 1)
+    spoil(weights)
+    write_tensors(tmp_path / WEIGHTS, weights, 1, **facts)
+    with pytest.raises(UserError, match=message):
+        load_residual(tmp_path)
+
+
+def test_another_base_is_refused(trained):
+    with pytest.raises(UserError, match="only on its own base"):
+        require_base(trained, "another")
