@@ -8,6 +8,10 @@ class UserError(Exception):
     """Something the user can put right. The message names the cause and the fix."""
 
 
+class DeviceFault(UserError):
+    """A robot, camera or input device has stopped working."""
+
+
 class OperatorQuit(Exception):
     """The operator has asked to stop. Every finished episode is saved."""
 

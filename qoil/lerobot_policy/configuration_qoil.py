@@ -1,12 +1,13 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from lerobot.configs import PreTrainedConfig
+from lerobot.configs import NormalizationMode, PreTrainedConfig
 
 
 @PreTrainedConfig.register_subclass("qoil")
 @dataclass
 class QoilConfig(PreTrainedConfig):
     vla: str | None = None  # where the VLA is, if not beside the residual
+    normalization_mapping: dict[str, NormalizationMode] = field(default_factory=dict)
 
     observation_delta_indices = action_delta_indices = reward_delta_indices = None
 

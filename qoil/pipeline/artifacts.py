@@ -4,8 +4,9 @@ from pathlib import Path
 
 from qoil.errors import UserError
 from qoil.hub import locate
-from qoil.pipeline.planner import Base
+from qoil.pipeline.planner import Base, NoBase
 from qoil.pipeline.recipe.schema import Recipe
+from qoil.pipeline.robots import robot_spec
 from qoil.pipeline.run_folder import RunFolder
 from qoil.residual.checkpoint import WEIGHTS, find_residual, load_residual
 from qoil.residual.network import Residual
@@ -24,7 +25,13 @@ def open_demos(run: RunFolder) -> Demos:
     return Demos(run.demos, settings)
 
 
+def training_demos(run: RunFolder) -> Demos | None:
+    return open_demos(run) if run.recipe.vla else None
+
+
 def vla_folder(run: RunFolder) -> Path:
+    if not run.recipe.vla:
+        raise UserError("This recipe has no VLA.")
     if source := run.recipe.vla.finetuned:
         return find_checkpoint(source, "vla.finetuned")
     if not run.vla.exists():
@@ -47,6 +54,9 @@ def open_residual(run: RunFolder) -> Residual:
 
 def open_base(run: RunFolder, demos: Demos | None = None) -> Base:
     """The VLA, set up as for `demos` or, without them, as the residual was trained."""
+    if not run.recipe.vla:
+        actions = robot_spec(run.recipe).layout.action
+        return NoBase(run.recipe.instruction or "", 2 * run.recipe.residual.horizon, len(actions))
     folder = vla_folder(run)
     if demos is None:
         config = open_residual(run).config

@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from qoil.errors import OperatorQuit, UserError, suggest
@@ -32,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             _show_recipes(arguments.name, overrides)
         else:
             _run(arguments, overrides)
+    except OperatorQuit:
+        print("Saved. Run the same command again to go on.")
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -51,6 +54,11 @@ def _parser() -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, epilog=OVERRIDES, allow_abbrev=False)
         command.add_argument("recipe", metavar="RECIPE", help="a built-in name, or the path of a YAML file")
+    for name in ("run", "collect", "online", "evaluate"):
+        commands.choices[name].add_argument("--console", action="store_true", help="operate it from a browser")
+        commands.choices[name].add_argument(
+            "--console-port", type=int, default=0, metavar="PORT", help="any free one by default"
+        )
     push, export, correct, rollback = (commands.choices[name] for name in ("push", "export", "correct", "rollback"))
     push.add_argument("--repo", required=True, metavar="USER/NAME")
     push.add_argument("--public", action="store_true", help="it is private otherwise")
@@ -70,14 +78,20 @@ def _run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     from qoil.pipeline.run_folder import RunFolder
 
     options = vars(arguments)
-    command = options.pop("command")
-    run = RunFolder(load_recipe(options.pop("recipe"), overrides))
+    command, name = options.pop("command"), options.pop("recipe")
+    with_console, port = options.pop("console", False), options.pop("console_port", 0)
+    run = RunFolder(load_recipe("maze-console" if with_console and name == "maze" else name, overrides))
     run.refuse_changes()
     _quieten_libraries()
-    try:
-        getattr(importlib.import_module(f"qoil.pipeline.stages.{command}"), command)(run, **options)
-    except OperatorQuit:
-        print("Saved. Run the same command again to go on.")
+    stage = getattr(importlib.import_module(f"qoil.pipeline.stages.{command}"), command)
+    with ExitStack() as stack:
+        if with_console:
+            from qoil.pipeline.console.page import Page
+            from qoil.pipeline.console.server import serve
+
+            options["page"] = Page()
+            print(f"Console: {stack.enter_context(serve(options['page'], port))}", flush=True)
+        stage(run, **options)
 
 
 def _show_recipes(name: str | None, extra: list[str]) -> None:

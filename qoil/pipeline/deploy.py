@@ -9,10 +9,11 @@ import torch
 
 from qoil.errors import UserError
 from qoil.pipeline.interfaces import Observation
-from qoil.pipeline.planner import InlinePlanner
+from qoil.pipeline.planner import Base, InlinePlanner, NoBase
 from qoil.pipeline.policy import PlanFollower
 from qoil.residual.checkpoint import find_residual, load_residual, require_base
 from qoil.residual.limits import Limiter
+from qoil.residual.network import ResidualConfig
 from qoil.vla.checkpoint import find_checkpoint
 from qoil.vla.frozen import FrozenVla
 from qoil.weights import best_device
@@ -23,10 +24,7 @@ class Policy:
         """`source` is a run folder or a Hub id. `vla` is where its VLA is, if not in the same place."""
         residual = load_residual(find_residual(str(source), "source"))
         self.layout, self._limits = residual.config.layout, residual.config.limits
-        folder = find_checkpoint(str(vla or source), "vla")
-        base = FrozenVla(
-            folder, self.layout, residual.config.instruction, torch.device(device) if device else best_device()
-        )
+        base = _open_base(residual.config, str(vla or source), torch.device(device) if device else best_device())
         require_base(residual, base.identity)
         self._follower = PlanFollower(InlinePlanner(base), self._limits, residual.config.horizon, residual)
         self.reset()
@@ -57,3 +55,9 @@ class Policy:
             )
         proposal = self._follower.propose(Observation(state, images, self._limiter.command, self._limiter.velocity))
         return dict(zip(layout.action, self._limiter.limit(proposal.action).tolist(), strict=True))
+
+
+def _open_base(config: ResidualConfig, source: str, device: torch.device) -> Base:
+    if config.base == NoBase.identity:
+        return NoBase(config.instruction, 2 * config.horizon, len(config.layout.action))
+    return FrozenVla(find_checkpoint(source, "vla"), config.layout, config.instruction, device)

@@ -1,7 +1,7 @@
 """The episode is the record. Replay, datasets and results are all views of these files."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -39,9 +39,6 @@ class Episode:
 
     def __len__(self) -> int:
         return len(self.action)
-
-    def without_frames(self) -> "Episode":
-        return replace(self, frames={})
 
     @property
     def succeeded(self) -> bool:

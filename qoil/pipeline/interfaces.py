@@ -1,6 +1,6 @@
 """What the episode loop talks to. Simulation and a rig each supply their own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 import numpy as np
@@ -32,6 +32,9 @@ class RobotSpec:
     noise_memory: float  # how much of one step's noise carries into the next, from 0 to 1
     stages: tuple[str, ...]  # the last is success
     max_steps: int
+    # For steering, by index into an action: the hand's velocities, and each gripper's open and closed value.
+    axes: dict[int, str] = field(default_factory=dict)
+    grips: dict[int, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,14 @@ class Policy(Protocol):
         """Never propose anything that was planned before this call."""
 
     def propose(self, observation: Observation) -> Proposal: ...
+
+
+class Watcher(Protocol):
+    """Sees what happens. Neither method may block."""
+
+    def stepped(self, observation: Observation, proposal: Proposal | None) -> None: ...
+
+    def saved(self) -> None: ...
 
 
 class Clock(Protocol):

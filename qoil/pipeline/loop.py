@@ -9,7 +9,7 @@ import numpy as np
 
 from qoil.errors import UserError
 from qoil.pipeline.episode import Episode, EpisodeStore
-from qoil.pipeline.interfaces import Clock, Operator, Policy, Robot, Role
+from qoil.pipeline.interfaces import Clock, Operator, Policy, Robot, Role, Watcher
 from qoil.pipeline.recorder import Recorder
 from qoil.residual.limits import standstill
 from qoil.seeds import derive_seed
@@ -21,6 +21,7 @@ class Station:
     operator: Operator
     clock: Clock
     try_again: Callable[[str], bool] = lambda problem: False  # asks the operator to put something right
+    watcher: Watcher | None = None
 
 
 def run_episode(station: Station, policy: Policy, role: Role, seed: int) -> Episode:
@@ -39,12 +40,14 @@ def run_episode(station: Station, policy: Policy, role: Role, seed: int) -> Epis
         taken_over = decision.takeover
         if handed_back or decision.paused:
             policy.forget_plan()
-        if decision.paused:
+        # The policy plans under takeover and at the end too: the critics need its view of every state.
+        proposal = None if decision.paused else policy.propose(observation)
+        if station.watcher:
+            station.watcher.stepped(observation, proposal)
+        if proposal is None:
             robot.send(standstill(robot.spec.limits, observation.command))
             continue
 
-        # The policy plans under takeover and at the end too: the critics need its view of every state.
-        proposal = policy.propose(observation)
         recorder.observe(time, observation, decision, proposal)
         outcome = decision.outcome or ("timeout" if len(recorder) == robot.spec.max_steps else None)
         if outcome and len(recorder):
@@ -58,10 +61,13 @@ def save_episode(station: Station, store: EpisodeStore, index: int, episode: Epi
     """If the disk is full, keep the episode in memory until there is room, or else put it somewhere else."""
     while True:
         try:
-            return store.write(index, episode)
+            store.write(index, episode)
+            break
         except OSError as error:
             problem = f"Cannot save the episode to {store.folder}: {error}."
             if not station.try_again(f"{problem} Make room on the disk."):
                 spare = EpisodeStore(Path(tempfile.mkdtemp(prefix="qoil-")))
                 spare.write(index, episode)
                 raise UserError(f"{problem} It is at {spare.path(index)}: make room, and move it there.") from None
+    if station.watcher:
+        station.watcher.saved()

@@ -27,6 +27,21 @@ class Base(Protocol):
     def plan(self, images: dict[str, Tensor], state: Tensor, seed: int) -> tuple[Tensor, Tensor]: ...
 
 
+class NoBase:
+    """Plans to do nothing and sees nothing, so that the residual is the whole policy."""
+
+    identity = "none"
+
+    def __init__(self, instruction: str, steps: int, action_size: int) -> None:
+        self.instruction, self._shape = instruction, (steps, action_size)
+
+    def features(self, images: dict[str, Tensor]) -> Tensor:
+        return torch.zeros(len(next(iter(images.values()))), 0)
+
+    def plan(self, images: dict[str, Tensor], state: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+        return torch.zeros(len(state), *self._shape), self.features(images)
+
+
 class Planner(Protocol):
     def ask(self, observation: Observation, seed: int) -> None:
         """Start on a plan. The answer to any earlier request is dropped."""

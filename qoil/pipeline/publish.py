@@ -95,7 +95,9 @@ def _card(
     templates.filters["plain"] = lambda text: re.sub(r"[^\w ,.%=/()+-]", lambda match: f"&#{ord(match[0])};", text)
     return templates.get_template("card.md").render(
         repo=repo,
-        vla=None if with_vla else json.dumps(run.recipe.vla.finetuned or str(run.vla)).replace("`", r"\x60"),
+        vla=None
+        if with_vla
+        else json.dumps((run.recipe.vla and run.recipe.vla.finetuned) or str(run.vla)).replace("`", r"\x60"),
         config=load_residual(residual).config,
         recipe=run.recipe,
         recipe_text=recipe,

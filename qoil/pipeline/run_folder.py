@@ -12,6 +12,7 @@ from qoil.errors import UserError
 from qoil.pipeline.recipe.files import dump_yaml, read_recipe
 from qoil.pipeline.recipe.load import validate
 from qoil.pipeline.recipe.schema import Recipe
+from qoil.rl.methods import MethodName
 from qoil.storage import atomic, require_version
 
 RESULTS_VERSION = 1
@@ -62,6 +63,13 @@ class RunFolder:
         self.logs = self.root / "logs"
         self.results = self.root / "results.json"
         self.report = self.root / "report.html"
+
+    def with_method(self, method: MethodName) -> "RunFolder":
+        """This run, or one beside it that differs only in its method."""
+        if method == self.recipe.online.method:
+            return self
+        online = self.recipe.online.model_copy(update={"method": method})
+        return RunFolder(self.recipe.model_copy(update={"online": online, "out": Path(f"{self.root}-{method}")}))
 
     def refuse_changes(self) -> None:
         """Stop if the folder is not ours, or holds work that was done under other settings."""

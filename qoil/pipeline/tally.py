@@ -11,7 +11,8 @@ RECENT = 20
 class Tally:
     def __init__(self, episodes: Iterable[Episode] = ()) -> None:
         self.episodes = self.steps = self.operator_steps = 0
-        self._recent: deque[Episode] = deque(maxlen=RECENT)
+        self.curve: list[tuple[int, float, float]] = []
+        self._recent: deque[tuple[bool, int, int]] = deque(maxlen=RECENT)
         for episode in episodes:
             self.add(episode)
 
@@ -21,15 +22,16 @@ class Tally:
         self.operator_steps += episode.operator_steps
         if episode.outcome != "discarded":
             self.steps += len(episode)
-            self._recent.append(episode.without_frames())
+            self._recent.append((episode.succeeded_alone, episode.operator_steps, len(episode)))
+            self.curve.append((self.steps, self.unassisted_success, self.takeover_share))
 
     @property
     def unassisted_success(self) -> float:
-        return sum(episode.succeeded_alone for episode in self._recent) / max(len(self._recent), 1)
+        return sum(alone for alone, _, _ in self._recent) / max(len(self._recent), 1)
 
     @property
     def takeover_share(self) -> float:
-        return sum(episode.operator_steps for episode in self._recent) / max(sum(map(len, self._recent)), 1)
+        return sum(helped for _, helped, _ in self._recent) / max(sum(steps for _, _, steps in self._recent), 1)
 
     def __str__(self) -> str:
         return f"last {len(self._recent)}: {self.unassisted_success:.0%} unassisted, {self.takeover_share:.0%} takeover"

@@ -37,7 +37,7 @@ class Training(Protocol):
 class Trainer:
     """Learns at once, in this process. Its state after an episode depends on the files alone."""
 
-    def __init__(self, run: RunFolder, spec: RobotSpec, base: Base, demos: Demos) -> None:
+    def __init__(self, run: RunFolder, spec: RobotSpec, base: Base, demos: Demos | None) -> None:
         self._run, self._spec, self.base = run, spec, base
         self._settings = run.recipe.online
         self._episodes = EpisodeStore(run.episodes)
@@ -48,9 +48,10 @@ class Trainer:
         self._inputs = self._starting_residual(demos)
         torch.manual_seed(derive_seed(run.recipe.seed, "critics"))
         self.learner = Learner(copy.deepcopy(self._inputs), self._settings, best_device())
-        along_demos, _ = read_tensors(self._demo_file, FEATURES_VERSION)
-        for demo in experience.demo_trajectories(demos, along_demos["features"], along_demos["base"], self._inputs):
-            self.learner.replay.add(demo)
+        if demos:
+            along, _ = read_tensors(self._demo_file, FEATURES_VERSION)
+            for demo in experience.demo_trajectories(demos, along["features"], along["base"], self._inputs):
+                self.learner.replay.add(demo)
 
         self.learned = self._steps = 0
         if self._state_file.exists():
@@ -81,7 +82,7 @@ class Trainer:
     def _publish(self) -> None:
         save_residual(self.learner.averaged, self._run.residual, episodes=self.learned, updates=self.learner.updates)
 
-    def _starting_residual(self, demos: Demos) -> Residual:
+    def _starting_residual(self, demos: Demos | None) -> Residual:
         """The run's own residual, a pretrained one, or a new one whose input scaling is fitted to the demos."""
         settings, residual = self._run.recipe.residual, None
         if len(self._episodes):
@@ -93,14 +94,16 @@ class Trainer:
         if residual:
             require_base(residual, self.base.identity)
             require_robot(residual, self._spec.layout, self._spec.limits, settings.horizon)
-        if residual and self._demo_file.exists():
+        if residual and (not demos or self._demo_file.exists()):
             return residual
+        if not demos:
+            return self._new_residual(torch.zeros(0, 0), None)
         features, base = experience.plan_along_demos(demos, self.base, settings.horizon, self._run.recipe.seed)
         residual = residual or self._new_residual(features, demos)
         write_tensors(self._demo_file, {"features": residual.compress(features), "base": base}, FEATURES_VERSION)
         return residual
 
-    def _new_residual(self, features: Tensor, demos: Demos) -> Residual:
+    def _new_residual(self, features: Tensor, demos: Demos | None) -> Residual:
         settings = self._run.recipe.residual
         config = ResidualConfig(
             layout=self._spec.layout,
@@ -114,8 +117,9 @@ class Trainer:
             base=self.base.identity,
         )
         residual = Residual(config)
-        state = demos.statistics()[OBS_STATE]
-        residual.fit_inputs(features, state["mean"], state["std"])
+        if demos:
+            state = demos.statistics()[OBS_STATE]
+            residual.fit_inputs(features, state["mean"], state["std"])
         return residual
 
     def _read_next_episode(self) -> None:

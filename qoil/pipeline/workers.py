@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from qoil.errors import UserError
-from qoil.pipeline.artifacts import open_base, open_demos
+from qoil.pipeline.artifacts import open_base, training_demos
 from qoil.pipeline.interfaces import Observation, RobotSpec
 from qoil.pipeline.planner import InlinePlanner, Plan, Planner
 from qoil.pipeline.run_folder import RunFolder
@@ -29,9 +29,9 @@ class Workers:
 
 
 @contextmanager
-def open_planner(run: RunFolder) -> Iterator[Planner]:
+def open_planner(run: RunFolder, on_the_clock: bool) -> Iterator[Planner]:
     """Returns once the VLA has loaded, so that a bad checkpoint is found before a robot connects."""
-    if not run.recipe.on_the_clock:
+    if not on_the_clock or not run.recipe.vla:
         yield _planner(run)
         return
     with closing(RemotePlanner(run)) as planner:
@@ -48,7 +48,7 @@ def open_workers(run: RunFolder, spec: RobotSpec) -> Iterator[Workers]:
         return
     with closing(RemoteTraining(run, spec)) as training:
         training.wait()  # it writes the first residual, which says how to set up the VLA
-        with open_planner(run) as planner:
+        with open_planner(run, on_the_clock=True) as planner:
             yield Workers(planner, training, training.check)
 
 
@@ -122,7 +122,7 @@ def _planner(run: RunFolder) -> InlinePlanner:
 
 
 def _trainer(run: RunFolder, spec: RobotSpec) -> Trainer:
-    demos = open_demos(run)
+    demos = training_demos(run)
     return Trainer(run, spec, open_base(run, demos), demos)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from qoil.residual.network import Residual, Situation
 from qoil.rl.critics import Critics
 from qoil.rl.losses import cloning_loss, optimistic_target, single_critic_target, task_target
+from qoil.rl.methods import METHODS
 from qoil.rl.replay import Batch, Replay
 from qoil.rl.settings import LearnerSettings
 from qoil.weights import load_optimizer, optimizer_tensors
@@ -23,10 +24,11 @@ class Learner:
         self.updates = 0
         self.replay = Replay(residual.config.horizon, settings.discount, device)
 
-        # With one critic, the same members play both parts.
-        groups = 1 if settings.method == "one-critic" else 2
+        # Without an optimistic critic, the same members play both parts.
+        self._method = METHODS[settings.method]
+        groups = 2 if self._method.bonus == "optimistic critic" else 1
         self.task = slice(0, settings.critics)
-        self.optimistic = slice(-settings.critics, None)
+        self.optimistic = slice((groups - 1) * settings.critics, groups * settings.critics)
         inputs = residual.input_size + residual.action_size
         self.critics = Critics(groups * settings.critics, inputs, settings.critic_width).to(device)
         # Running averages. The residual's is the one that acts: it does not jitter from update to update.
@@ -89,7 +91,9 @@ class Learner:
         encoded = self.residual.encode(after)
         actions = self.residual.limit(self.averaged(after, encoded), after)
         next_value = self.targets(encoded, self.residual.scale(actions, after), self.task).amin(0)
-        if self.settings.method == "one-critic":
+        if self._method.bonus is None:
+            return task_target(windows, next_value)
+        if self._method.bonus == "in the reward":
             return single_critic_target(windows, next_value, self.settings.bonus)
         targets = [
             task_target(windows, next_value),
@@ -100,6 +104,8 @@ class Learner:
     def _policy_loss(self, batch: Batch, encoded: Tensor, proposed: Tensor, limited: Tensor) -> tuple[Tensor, Metrics]:
         now, windows, _ = batch
         value = self.critics(encoded, self.residual.scale(limited, now), self.optimistic).mean()
+        if not self._method.clones:
+            return -value, {"q_policy": value}
         # Cloning reads the action before limits, which would cut its gradient, and aims only within reach.
         reach = self.residual.reach
         error = (proposed - windows.action.clamp(now.base - reach, now.base + reach)) / self.residual.action_scale

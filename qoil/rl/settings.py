@@ -1,14 +1,13 @@
 """The learner's settings, as a recipe gives them. Free of torch, so that recipes load fast."""
 
-from typing import Literal
-
 from pydantic import Field
 
+from qoil.rl.methods import MethodName
 from qoil.settings import Settings
 
 
 class LearnerSettings(Settings):
-    method: Literal["qoil", "one-critic"] = "qoil"
+    method: MethodName = "qoil"
     bonus: float = Field(0.1, ge=0)
     discount: float = Field(0.99, gt=0, lt=1)
     stage_reward: float = Field(0.0, ge=0, lt=1)

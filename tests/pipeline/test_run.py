@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from qoil.pipeline.artifacts import open_demos
 from qoil.pipeline.episode import EpisodeStore
 from qoil.pipeline.frames import decode
-from qoil.pipeline.station import robot_spec
+from qoil.pipeline.robots import robot_spec
 from qoil.pipeline.workers import open_workers
 from qoil.residual.checkpoint import residual_hash
 from tests.helpers import digests, qoil, smoke_folder

@@ -12,7 +12,7 @@ from qoil.pipeline.recipe.files import Fields, find_recipe, merge, parse_yaml, r
 from qoil.pipeline.recipe.schema import Recipe
 
 # pydantic names the `type` of a block as if it were a key.
-_BLOCK_TYPES = ("sim", "lerobot", "pam", "person", "leader", "spacemouse")
+_BLOCK_TYPES = ("sim", "lerobot", "pam", "person", "leader", "spacemouse", "keyboard", "maze")
 
 
 def load_recipe(name: str, arguments: Sequence[str] = ()) -> Recipe:

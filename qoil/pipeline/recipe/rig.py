@@ -58,12 +58,21 @@ class LeaderSettings(Settings):
     driver: dict[str, Any]
 
 
-class SpaceMouseSettings(Settings):
-    type: Literal["spacemouse"]
-    paths: dict[str, Path] = Field(default_factory=dict)  # by arm; a lone mouse is found by itself
+class SteeringSettings(Settings):
     speed: float = Field(0.15, gt=0, le=1)  # metres a second at full tilt
     turn_speed: float = Field(45, ge=0, le=360)  # degrees a second
     dead_zone: float = Field(0.05, ge=0, lt=1)
+
+
+class SpaceMouseSettings(SteeringSettings):
+    type: Literal["spacemouse"]
+    paths: dict[str, Path] = Field(default_factory=dict)  # by arm; a lone mouse is found by itself
+
+
+class KeyboardSettings(SteeringSettings):
+    """The console's keyboard, or a gamepad on the same computer."""
+
+    type: Literal["keyboard"]
 
 
 class PedalSettings(Settings):
@@ -73,6 +82,6 @@ class PedalSettings(Settings):
 
 class PersonSettings(Settings):
     type: Literal["person"]
-    device: LeaderSettings | SpaceMouseSettings = Field(discriminator="type")
+    device: LeaderSettings | SpaceMouseSettings | KeyboardSettings = Field(discriminator="type")
     pedals: PedalSettings | None = None
     stand_in: PamSettings | None = None  # on the rehearsal rig, a script works the keys and the device

@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from qoil.pipeline.recipe.rig import PersonSettings, RigSettings
-from qoil.pipeline.recipe.sim import PamSettings, SimRobotSettings
+from qoil.pipeline.recipe.rig import LeaderSettings, PersonSettings, RigSettings
+from qoil.pipeline.recipe.sim import MazeSettings, PamSettings, SimRobotSettings
 from qoil.rl.settings import LearnerSettings
 from qoil.settings import Settings
 from qoil.vla.settings import DemoSettings, FinetuneSettings, VlaSettings
@@ -37,10 +37,10 @@ class Recipe(Settings):
     out: Path
     seed: NonNegativeInt = 0
     instruction: str | None = Field(None, min_length=1)
-    robot: SimRobotSettings | RigSettings = Field(discriminator="type")
+    robot: SimRobotSettings | MazeSettings | RigSettings = Field(discriminator="type")
     operator: PamSettings | PersonSettings = Field(discriminator="type")
     demos: DemoSettings = DemoSettings()
-    vla: VlaSettings = VlaSettings()
+    vla: VlaSettings | None = VlaSettings()  # None learns from scratch, with no base and no demos
     finetune: FinetuneSettings = FinetuneSettings()
     residual: ResidualSettings = ResidualSettings()
     online: OnlineSettings = OnlineSettings()
@@ -63,14 +63,23 @@ class Recipe(Settings):
     def scripted(self) -> bool:
         return isinstance(self.operator, PamSettings) or bool(getattr(self.operator, "stand_in", None))
 
+    def for_evaluation(self) -> Self:
+        """A simulated task scores itself, so nobody need sit through its trials."""
+        return self if isinstance(self.robot, RigSettings) else self.model_copy(update={"operator": PamSettings()})
+
     @model_validator(mode="after")
     def _operator_suits_robot(self) -> Self:
         if self.scripted and not self.simulated:
             raise ValueError("A scripted operator works only in simulation and on the rehearsal rig.")
-        if isinstance(self.robot, RigSettings) != isinstance(self.operator, PersonSettings):
+        on_rig, device = isinstance(self.robot, RigSettings), getattr(self.operator, "device", None)
+        if on_rig and not device:
             raise ValueError(
-                f"An operator of type '{self.operator.type}' cannot work a robot of type '{self.robot.type}'."
+                "On the rehearsal rig, the scripted operator is `stand_in`, in an operator of type person."
             )
+        if not on_rig and (isinstance(device, LeaderSettings) or getattr(self.operator, "stand_in", None)):
+            raise ValueError("A leader or a stand-in needs a robot of type lerobot.")
+        if isinstance(self.robot, MazeSettings) != (self.vla is None):
+            raise ValueError("The maze needs `vla: null`, and every other robot needs a VLA.")
         if taken := {"base", "residual"} & set(self.evaluate.others):
             raise ValueError(f"evaluate.others: the name '{taken.pop()}' is taken. Choose another.")
         return self

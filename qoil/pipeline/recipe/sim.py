@@ -18,6 +18,12 @@ class SimRobotSettings(Settings):
     noise: float = Field(0.08, ge=0, le=1)
 
 
+class MazeSettings(Settings):
+    type: Literal["maze"]
+    max_steps: int = Field(120, ge=1, le=100_000)
+    noise: float = Field(0.2, ge=0, le=1)
+
+
 class PamSettings(Settings):
     type: Literal["pam"] = "pam"
     window: PositiveInt = 12

@@ -17,10 +17,7 @@ _POLICY_COLOURS = (GREY, BLUE, ORANGE, "#2a9d6f", "#8e4ec6")
 
 
 def training_curves(episodes: Iterable[Episode]) -> dict[str, bytes]:
-    tally, points = Tally(), []
-    for episode in episodes:
-        tally.add(episode)
-        points.append((tally.steps, tally.unassisted_success, tally.takeover_share))
+    points = Tally(episodes).curve
     # The first few points rest on too few episodes to mean much.
     steps, success, share = np.reshape(points[min(4, len(points) // 2) :], (-1, 3)).T
     charts = {}

@@ -6,7 +6,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 from qoil.pipeline.episode import EpisodeStore
+from qoil.pipeline.recipe.sim import MazeSettings
 from qoil.pipeline.report import charts, summary
+from qoil.pipeline.report.maze_maps import Picture, learned_pictures, one_critic_picture
 from qoil.pipeline.report.video import episode_video
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.trials import Contestant
@@ -33,6 +35,16 @@ def write_report(run: RunFolder, results: dict[str, Any], contestants: dict[str,
         curves=charts.training_curves(EpisodeStore(run.episodes)),
         funnel=charts.funnel(summary.policies(results)),
         starts=starts,
+        pictures=_maze_pictures(run),
     )
     with atomic(run.report) as draft:
         draft.write_text(page, encoding="utf-8")
+
+
+def _maze_pictures(run: RunFolder) -> list[Picture]:
+    if not isinstance(run.recipe.robot, MazeSettings) or not run.episodes.exists():
+        return []
+    pictures = learned_pictures(run)
+    if run.recipe.online.method == "qoil":
+        pictures.insert(2, one_critic_picture(run))
+    return pictures

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -31,15 +31,20 @@ def make_leader(fields: dict[str, Any]) -> Any:
     return _make(make_teleoperator_from_config, _decode(TeleoperatorConfig, fields, key), key)
 
 
-def connect(driver: Any) -> None:
+@contextmanager
+def connected(driver: Any) -> Iterator[None]:
     """Connect without calibrating, which would prompt and switch the motors off."""
     try:
         driver.connect(calibrate=False)
     except Exception as error:
         raise UserError(f"Cannot connect to {driver}: {explain(error)}") from error
-    if not driver.is_calibrated:
-        driver.disconnect()
-        raise UserError(f"{driver} is not calibrated. Run `lerobot-calibrate` with the same id first.")
+    try:
+        if not driver.is_calibrated:
+            raise UserError(f"{driver} is not calibrated. Run `lerobot-calibrate` with the same id first.")
+        yield
+    finally:
+        with suppress(Exception):  # a device that has failed would hide the message that says so
+            driver.disconnect()
 
 
 def parts(config: Any) -> Iterator[Any]:

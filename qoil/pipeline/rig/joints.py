@@ -66,6 +66,8 @@ def rig_spec(settings: RigSettings, driver: Any, like: Layout | None = None) -> 
         noise_memory=math.exp(-1 / (settings.noise_seconds * settings.fps)),
         stages=settings.stages,
         max_steps=settings.max_steps,
+        axes={index: joint.axis for index, joint in enumerate(joints) if joint.axis},
+        grips={index: joint.grip for index, joint in enumerate(joints) if joint.grip},
     )
 
 

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from lerobot.common.control_utils import teleop_supports_feedback
 
-from qoil.errors import UserError
+from qoil.errors import DeviceFault, UserError
 from qoil.layout import Vector
 from qoil.pipeline.interfaces import Observation, RobotSpec
 from qoil.pipeline.person import Mask
 from qoil.pipeline.rig.drivers import explain
-from qoil.pipeline.rig.robot import DeviceFault
 from qoil.residual.limits import Limiter
 
 CATCH_UP = 0.5  # the share of the leader's own motion that goes to closing its gap to the follower

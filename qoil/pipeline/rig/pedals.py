@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from qoil.errors import UserError, suggest
+from qoil.errors import DeviceFault, UserError, suggest
 from qoil.pipeline.phases import PEDALS, Event, Pedal, Phase, Status
 from qoil.pipeline.recipe.rig import PedalSettings
-from qoil.pipeline.rig.robot import DeviceFault
 
 _NAMES: tuple[Pedal, ...] = ("left", "middle", "right")
 _PRESSED = 1  # not released, and not repeating

@@ -8,12 +8,13 @@ from typing import Any
 
 from qoil.errors import UserError
 from qoil.pipeline.interfaces import RobotSpec
-from qoil.pipeline.recipe.rig import LeaderSettings, PersonSettings, RigSettings
+from qoil.pipeline.recipe.rig import LeaderSettings, PersonSettings, RigSettings, SpaceMouseSettings
 from qoil.pipeline.rig.drivers import explain, make_leader
+from qoil.pipeline.rig.kinematics import arm_models
 from qoil.pipeline.rig.leader import Leader
 from qoil.pipeline.rig.pedals import Pedals
-from qoil.pipeline.rig.robot import RigRobot
-from qoil.pipeline.rig.spacemouse import SpaceMice, open_mice
+from qoil.pipeline.rig.spacemouse import open_mice
+from qoil.pipeline.steering import Steering
 
 type Probe = tuple[str, Callable[[], object]]
 
@@ -22,8 +23,9 @@ def device_probes(settings: RigSettings, operator: PersonSettings, spec: RobotSp
     yield from _motor_probes("robot", driver)
     for name, camera in getattr(driver, "cameras", {}).items():
         yield f"camera {name}", partial(_try_camera, camera)
+    models = partial(arm_models, settings, spec.layout, list(driver.action_features))
     if settings.models:
-        yield "kinematic models", partial(RigRobot, settings, spec, driver)
+        yield "kinematic models", models
     if pedals := operator.pedals:
         yield "pedals", lambda: Pedals(pedals).close()
     if operator.stand_in:
@@ -33,14 +35,12 @@ def device_probes(settings: RigSettings, operator: PersonSettings, spec: RobotSp
         yield "leader's joints", partial(Leader, leader, spec)
         yield from _motor_probes("leader", leader)
     else:
-
-        def try_mice() -> None:
-            mice = open_mice(device, list(spec.layout.arms()))
-            for mouse in mice.values():
-                mouse.close()
-            SpaceMice(mice, device, RigRobot(settings, spec, driver))
-
-        yield "SpaceMouse", try_mice
+        yield "steering", lambda: Steering({}, device, spec, models())
+    if isinstance(device, SpaceMouseSettings):
+        yield (
+            "SpaceMouse",
+            lambda: [mouse.close() for mouse in open_mice(device.paths, list(spec.layout.arms())).values()],
+        )
 
 
 def _motor_probes(name: str, driver: Any) -> Iterator[Probe]:

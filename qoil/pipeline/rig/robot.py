@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from qoil.errors import UserError
+from qoil.errors import DeviceFault, UserError
 from qoil.layout import Vector
-from qoil.pipeline.clock import WallClock
 from qoil.pipeline.interfaces import Clock, Observation, RobotSpec
 from qoil.pipeline.recipe.rig import RigSettings
 from qoil.pipeline.rig.drivers import explain
@@ -20,31 +19,33 @@ STALE_SECONDS = 0.5
 MAX_LEAD = 0.1  # of a joint's range: how far a command may run ahead of a joint that is stuck
 
 
-class DeviceFault(UserError):
-    """A robot, camera or input device has stopped working."""
-
-
 class RigRobot:
-    def __init__(self, settings: RigSettings, spec: RobotSpec, driver: Any, clock: Clock | None = None) -> None:
+    def __init__(
+        self,
+        settings: RigSettings,
+        spec: RobotSpec,
+        driver: Any,
+        clock: Clock,
+        watchdog: Callable[[], None] = lambda: None,
+    ) -> None:
         self.spec = spec
-        self.joints = joint_table(settings, spec.layout.action)
+        self._joints = joint_table(settings, spec.layout.action)
         self.models = arm_models(settings, spec.layout, list(driver.action_features))
-        self.may_home: Callable[[Observation], bool] = lambda observation: True
-        self.watchdog: Callable[[], None] = lambda: None
         self._settings, self._driver = settings, driver
-        self._clock = clock or WallClock(settings.fps)
+        self.clock, self._watchdog = clock, watchdog
         self._low, self._high = np.array(spec.limits.low), np.array(spec.limits.high)
         self._frames: dict[str, tuple[Any, float]] = {}
         # A gripper is meant to push against what it holds.
-        tracks = [not joint.axis and not joint.grip for joint in self.joints]
+        tracks = [not joint.axis and not joint.grip for joint in self._joints]
         self._lead = np.where(tracks, MAX_LEAD * (self._high - self._low), np.inf)
 
-    def engage(self) -> None:
+    def engage(self, may_home: Callable[[Observation], bool]) -> None:
         """Start commanding from where the arms are. They come back to this pose to park."""
         self.resync()
+        self._may_home = may_home
         self._rest = self._measured
         self._home = np.array(
-            [rest if joint.home is None else joint.home for joint, rest in zip(self.joints, self._rest, strict=True)]
+            [rest if joint.home is None else joint.home for joint, rest in zip(self._joints, self._rest, strict=True)]
         )
 
     def resync(self) -> None:
@@ -58,7 +59,7 @@ class RigRobot:
         self._limiter = Limiter(self.spec.limits, self._measured)
 
     def reset(self, seed: int) -> None:
-        while not self._travel(self._home, lambda: self.may_home(self.observe())):
+        while not self._travel(self._home, lambda: self._may_home(self.observe())):
             pass  # held by the operator
 
     def park(self, may_move: Callable[[], bool], blind: bool) -> bool:
@@ -68,7 +69,7 @@ class RigRobot:
         return self._travel(self._rest, lambda: (blind or bool(self._read())) and may_move())
 
     def observe(self) -> Observation:
-        self.watchdog()
+        self._watchdog()
         raw, now = self._read(), time.monotonic()
         for camera in self.spec.layout.cameras:
             frame, since = self._frames.get(camera, (None, now))
@@ -89,7 +90,7 @@ class RigRobot:
     def stop(self) -> None:
         """Brake as hard as the limits allow."""
         while self._limiter.velocity.any() or (self._standstill() != self._limiter.command).any():
-            self._clock.tick()
+            self.clock.tick()
             self._write(self._limiter.limit(self._standstill()))
 
     def _read(self) -> dict[str, Any]:
@@ -99,7 +100,7 @@ class RigRobot:
             raise DeviceFault(f"Cannot read the robot: {explain(error)}") from error
         if broken := [name for name in self.spec.layout.state if not np.isfinite(raw[name])]:
             raise DeviceFault(f"The robot reports NaN or infinity for {', '.join(broken)}.")
-        joints = zip(self.spec.layout.action, self.joints, strict=True)
+        joints = zip(self.spec.layout.action, self._joints, strict=True)
         self._measured = np.array([0 if joint.axis else raw[name] for name, joint in joints], np.float32)
         return raw
 
@@ -134,7 +135,7 @@ class RigRobot:
         pose, close = pose.clip(self._low, self._high), 1e-4 * (self._high - self._low)
         stuck_steps = 0
         while (np.abs(remaining := pose - self._limiter.command) + np.abs(self._limiter.velocity) > close).any():
-            self._clock.tick()
+            self.clock.tick()
             if not may_move():
                 self.stop()
                 return False

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from qoil.errors import OperatorQuit, UserError
+from qoil.errors import DeviceFault, OperatorQuit, UserError
 from qoil.pipeline.display import console
 from qoil.pipeline.person import Person
 from qoil.pipeline.phases import Action
 from qoil.pipeline.realtime import Signals
-from qoil.pipeline.rig.robot import DeviceFault, RigRobot
+from qoil.pipeline.rig.robot import RigRobot
 
 
 @contextmanager

@@ -2,21 +2,35 @@
 
 import math
 from collections import deque
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qoil.pipeline.interfaces import Decision, Observation, Role
 from qoil.pipeline.noise import SmoothNoise
+from qoil.pipeline.phases import Event, Phase, Status
 from qoil.pipeline.recipe.sim import PamSettings
-from qoil.pipeline.sim.task import Task
 
 PROGRESS_DISCOUNT = 0.99
 
 
+class Scored(Protocol):
+    """A simulated task, as `sim.task.Task` describes it."""
+
+    @property
+    def stages(self) -> tuple[str, ...]: ...
+
+    def stage(self) -> int: ...
+
+    def expert(self) -> NDArray: ...
+
+    def steps_to_go(self) -> float: ...
+
+
 class Pam:
-    def __init__(self, task: Task, settings: PamSettings) -> None:
-        self._task, self._settings = task, settings
-        self._size = len(task.arms) * (5 if task.turns else 4)
+    def __init__(self, task: Scored, action_size: int, settings: PamSettings) -> None:
+        self._task, self._size, self._settings = task, action_size, settings
 
     def begin(self, seed: int, role: Role) -> None:
         self._random = np.random.default_rng(seed)
@@ -49,3 +63,17 @@ class Pam:
         if self._random.random() < self._settings.to_the_end:
             return math.inf
         return int(self._random.integers(*self._settings.takeover_steps, endpoint=True))
+
+
+class Referee:
+    """A panel that marks the stages for a person in simulation."""
+
+    def __init__(self, task: Scored) -> None:
+        self._task, self._status = task, Status(Phase.HELD)
+
+    def events(self) -> list[Event]:
+        stage = self._task.stage() if self._status.phase in (Phase.POLICY, Phase.OPERATOR) else 0
+        return [Event("stage", stage=stage)] if stage > self._status.stage else []
+
+    def show(self, status: Status) -> None:
+        self._status = status

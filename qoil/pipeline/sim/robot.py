@@ -12,6 +12,7 @@ from qoil.pipeline.interfaces import Observation, RobotSpec
 from qoil.pipeline.recipe.sim import SimRobotSettings
 from qoil.pipeline.sim.cameras import Cameras, aim
 from qoil.pipeline.sim.controller import Controllers
+from qoil.pipeline.sim.hand import CLOSE, OPEN
 from qoil.pipeline.sim.task import Task, find_task
 from qoil.residual.limits import Limiter, Limits
 
@@ -34,6 +35,8 @@ def sim_spec(settings: SimRobotSettings) -> RobotSpec:
         noise_memory=0.0,
         stages=task.stages,
         max_steps=settings.max_steps,
+        axes={action.index(f"{arm}_{axis}.vel"): axis for arm in task.arms for axis in axes},
+        grips={action.index(f"{arm}_grip"): (OPEN, CLOSE) for arm in task.arms},
     )
 
 

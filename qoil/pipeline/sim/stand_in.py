@@ -34,7 +34,7 @@ class StandIn:
         self.step += 1
         if status.phase == Phase.WAITING:
             self.robot.reset_scene(status.seed)
-            self._pam = Pam(self.robot.task, self._settings)
+            self._pam = Pam(self.robot.task, len(self.robot.task.expert()), self._settings)
             self._pam.begin(status.seed, status.role)
         if status.phase in (Phase.HELD, Phase.WAITING):
             return [Event("go")]
@@ -44,6 +44,9 @@ class StandIn:
         self.motion = decision.action.reshape(len(self.arms), -1)[:, [0, 1, 2, -1]].clip(-1, 1)
         events = [Event("take_over" if decision.takeover.any() else "hand_back")]
         return [*events, Event("stage", stage=decision.stage)] if decision.stage > status.stage else events
+
+    def leader(self) -> "StandInLeader":
+        return StandInLeader(self)
 
     def mice(self) -> dict[str, Any]:
         """Real pyspacemouse devices, whose USB reports this script writes."""

@@ -12,11 +12,13 @@ from qoil.pipeline.artifacts import (
     require_long_plans,
     vla_folder,
 )
+from qoil.pipeline.console.page import Page
 from qoil.pipeline.display import console
 from qoil.pipeline.episode import EpisodeStore
 from qoil.pipeline.recipe.rig import PersonSettings, RigSettings
+from qoil.pipeline.robots import rig_driver, robot_spec, robot_spec_for_demos
 from qoil.pipeline.run_folder import RunFolder
-from qoil.pipeline.station import open_station, rig_driver, robot_spec, robot_spec_for_demos
+from qoil.pipeline.station import open_station
 from qoil.residual.checkpoint import find_residual, load_residual, require_base
 from qoil.vla.checkpoint import load_checkpoint
 from qoil.vla.start import planned_steps
@@ -59,7 +61,7 @@ def _robot_checks(run: RunFolder) -> Iterator[Check]:
     else:
 
         def start_simulator() -> None:
-            with open_station(recipe, spec):
+            with open_station(recipe, spec, Page() if recipe.on_the_clock else None):
                 pass
 
         yield "simulator", start_simulator
@@ -67,9 +69,9 @@ def _robot_checks(run: RunFolder) -> Iterator[Check]:
 
 def _stored_work_checks(run: RunFolder) -> Iterator[Check]:
     recipe = run.recipe
-    has_vla = recipe.vla.finetuned or run.vla.exists()
-    if not has_vla:
-        yield "model to fine-tune", lambda: require_long_plans(recipe, planned_steps(recipe.vla))
+    has_vla = run.vla.exists() or (recipe.vla and recipe.vla.finetuned)
+    if (vla := recipe.vla) and not has_vla:
+        yield "model to fine-tune", lambda: require_long_plans(recipe, planned_steps(vla))
     if recipe.residual.pretrained or run.residual.exists():
         yield "residual", lambda: open_residual(run)
         if has_vla:

@@ -4,6 +4,7 @@ import random
 from typing import Any
 
 from qoil.pipeline.artifacts import open_residual, residual_folder
+from qoil.pipeline.console.page import Page
 from qoil.pipeline.display import console, progress
 from qoil.pipeline.episode import EpisodeStore
 from qoil.pipeline.interfaces import RobotSpec
@@ -12,9 +13,10 @@ from qoil.pipeline.policy import PlanFollower
 from qoil.pipeline.recipe.schema import Recipe
 from qoil.pipeline.report.page import write_report
 from qoil.pipeline.report.summary import results_table, verdict
+from qoil.pipeline.robots import robot_spec
 from qoil.pipeline.run_folder import RESULTS_VERSION, RunFolder
 from qoil.pipeline.scores import paired_test, score
-from qoil.pipeline.station import open_station, robot_spec
+from qoil.pipeline.station import open_station
 from qoil.pipeline.tally import Tally
 from qoil.pipeline.trials import Contestant, counts
 from qoil.pipeline.workers import open_planner
@@ -23,14 +25,16 @@ from qoil.seeds import derive_seed
 from qoil.storage import write_json
 
 
-def evaluate(run: RunFolder) -> None:
-    recipe = run.recipe
+def evaluate(run: RunFolder, page: Page | None = None) -> None:
+    recipe = run.recipe.for_evaluation()
+    if page:
+        page.begin("evaluate", recipe)
     spec = robot_spec(recipe, open_residual(run).config.layout, "the residual")
     others = {name: find_residual(source, f"evaluate.others.{name}") for name, source in recipe.evaluate.others.items()}
-    with run.writing(), open_planner(run) as planner:
+    with run.writing(), open_planner(run, recipe.on_the_clock) as planner:
         base = planner.identity()
         alone = PlanFollower(planner, spec.limits, recipe.residual.horizon)
-        contestants = {"base": Contestant(alone, EpisodeStore(run.trials / f"base-{base[:12]}"))}
+        contestants = {"base": Contestant(alone, EpisodeStore(run.trials / f"base-{base[:12]}"))} if recipe.vla else {}
         for name, folder in {"residual": residual_folder(run), **others}.items():
             residual = load_residual(folder)
             require_base(residual, base)
@@ -40,7 +44,7 @@ def evaluate(run: RunFolder) -> None:
             contestants[name] = twins[0] if twins else Contestant(policy, store)
 
         if any(len(contestant.counted) < recipe.evaluate.trials for contestant in contestants.values()):
-            with open_station(recipe, spec) as station:
+            with open_station(recipe, spec, page) as station:
                 _run_trials(station, list(contestants.values()), recipe)
         results = _results(run, spec, contestants)
         write_json(run.results, results)
@@ -69,12 +73,12 @@ def _results(run: RunFolder, spec: RobotSpec, contestants: dict[str, Contestant]
     count = run.recipe.evaluate.trials
     trials = {name: contestant.trials(count) for name, contestant in contestants.items()}
     scores = {name: score(trials[name], spec) | {"repeated": contestants[name].repeats(count)} for name in trials}
-    for name in trials.keys() - {"base"}:
+    for name in trials.keys() - {"base"} if "base" in trials else ():
         scores[name]["against_base"] = paired_test(trials["base"], trials[name])
     tally = Tally(EpisodeStore(run.episodes))
     return {
         "version": RESULTS_VERSION,
-        "base": scores.pop("base"),
+        **({"base": scores.pop("base")} if "base" in scores else {}),
         "residual": scores.pop("residual") | {"hash": residual_hash(residual_folder(run))},
         "others": scores,
         "online": {

@@ -20,7 +20,7 @@ from qoil.vla.vision import has_readable_tokens
 
 def finetune(run: RunFolder) -> None:
     recipe, settings = run.recipe, run.recipe.finetune
-    if recipe.vla.finetuned or run.vla.exists():
+    if not recipe.vla or recipe.vla.finetuned or run.vla.exists():
         console.print(f"finetune: the VLA is in {vla_folder(run)}.")
         return
     accelerator = make_accelerator(settings)

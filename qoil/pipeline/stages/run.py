@@ -1,21 +1,25 @@
 """`run`: every stage that is not done yet, in order."""
 
 from qoil.pipeline.artifacts import instruction_for, open_demos, require_long_plans, vla_folder
+from qoil.pipeline.console.page import Page
 from qoil.pipeline.publish import require_token
+from qoil.pipeline.robots import robot_spec_for_demos
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.stages.collect import collect
 from qoil.pipeline.stages.evaluate import evaluate
 from qoil.pipeline.stages.finetune import finetune
 from qoil.pipeline.stages.online import online
-from qoil.pipeline.station import robot_spec_for_demos
 from qoil.residual.checkpoint import find_residual
 from qoil.vla.start import planned_steps
 
 
-def run(run: RunFolder) -> None:
+def run(run: RunFolder, page: Page | None = None) -> None:
     _refuse_what_would_fail_later(run)
-    for stage in (collect, finetune, online, evaluate):
-        stage(run)
+    if run.recipe.vla:
+        collect(run, page)
+        finetune(run)
+    online(run, page)
+    evaluate(run, page)
 
 
 def _refuse_what_would_fail_later(run: RunFolder) -> None:
@@ -24,9 +28,9 @@ def _refuse_what_would_fail_later(run: RunFolder) -> None:
         demos = open_demos(run)
         robot_spec_for_demos(recipe, demos)
         instruction_for(recipe, demos)
-    if recipe.vla.finetuned or run.vla.exists():
+    if recipe.vla and (recipe.vla.finetuned or run.vla.exists()):
         vla_folder(run)
-    else:
+    elif recipe.vla:
         require_long_plans(recipe, planned_steps(recipe.vla))
     if recipe.residual.pretrained:
         find_residual(recipe.residual.pretrained, "residual.pretrained")

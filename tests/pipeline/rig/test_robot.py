@@ -9,14 +9,15 @@ from lerobot.robots.yam_follower import yam_follower
 from pyspacemouse import AxisConvention, SpaceMouseDevice, get_device_specs
 from pyspacemouse.config_helpers import apply_axis_convention
 
-from qoil.errors import UserError
+from qoil.errors import DeviceFault, UserError
 from qoil.pipeline.clock import StepClock
 from qoil.pipeline.recipe.load import load_recipe
 from qoil.pipeline.rig.joints import require_same_units
 from qoil.pipeline.rig.kinematics import intrusion
-from qoil.pipeline.rig.robot import DeviceFault, RigRobot
-from qoil.pipeline.rig.spacemouse import SpaceMice
-from qoil.pipeline.station import robot_spec
+from qoil.pipeline.rig.robot import RigRobot
+from qoil.pipeline.rig.spacemouse import mouse_pushes
+from qoil.pipeline.robots import robot_spec
+from qoil.pipeline.steering import Steering
 from tests.pipeline.rig.fakes import Hid
 
 RECIPE = load_recipe("rehearsal")
@@ -42,10 +43,10 @@ def arms():
     spec = robot_spec(RECIPE)
     driver, hid = IdealArms(spec.layout), Hid()
     robot = RigRobot(RECIPE.robot, spec, driver, StepClock(20))
-    robot._clock.start()
-    robot.engage()
+    robot.clock.start()
+    robot.engage(may_home=lambda observation: True)
     mouse = SpaceMouseDevice(apply_axis_convention(get_device_specs()["SpaceMouseCompact"], AxisConvention.ROS), hid)
-    mice = SpaceMice({"left": mouse}, RECIPE.operator.device, robot)
+    mice = Steering(mouse_pushes({"left": mouse}), RECIPE.operator.device, spec, robot.models)
 
     def steer(steps=1):
         return [robot.send(mice.steer(robot.observe(), LEFT)) for _ in range(steps)][-1]

@@ -86,6 +86,6 @@ def test_the_bag_falls_shut_when_it_is_let_go():
 @pytest.mark.parametrize(("role", "first_takeover"), [("assist", [12]), ("demonstrate", [0]), ("watch", [])])
 def test_pam_takes_over_once_progress_has_stalled(role, first_takeover):
     with closing(SimRobot(load_recipe("lift").robot)) as robot:
-        pam = Pam(robot.task, PamSettings(alpha=1, delta=0.02))
+        pam = Pam(robot.task, 4, PamSettings(alpha=1, delta=0.02))
         episode = run_episode(Station(robot, pam, StepClock(20)), Idle(robot.spec.limits), role, seed=0)
     assert np.flatnonzero(episode.takeover.any(-1))[:1].tolist() == first_takeover
