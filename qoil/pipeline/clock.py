@@ -29,7 +29,6 @@ class WallClock:
     def tick(self) -> float:
         time.sleep(max(self._due - time.monotonic(), 0))
         now = time.monotonic()
-        self.began = self._due  # when this step should have begun
         # Ticks never bunch up to make good a long delay: that would break the speed limits.
         self._due = max(self._due + self._period, now + 0.9 * self._period)
         return now - self._start

@@ -5,10 +5,10 @@ instruction: Put both items in the bag and lift it
 robot:
   task: bag
   cameras: [robot0_eye_in_hand, robot1_eye_in_hand]
-  max_steps: 400
+  max_steps: 380
 
 operator:
-  noise: 0.25
+  noise: 0.3
   demo_noise: 0.08
 
 online:

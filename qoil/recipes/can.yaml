@@ -5,7 +5,7 @@ instruction: Put the can in its bin
 robot:
   task: can
   cameras: [robot0_eye_in_hand, agentview]
-  max_steps: 220
+  max_steps: 200
 
 operator:
   noise: 0.45

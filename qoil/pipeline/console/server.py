@@ -33,13 +33,17 @@ def serve(page: Page, port: int = 0) -> Iterator[str]:
     """Yields the address to open."""
     server, loop = _Server(page), asyncio.new_event_loop()
     runner = web.AppRunner(server.app, access_log=None, shutdown_timeout=0.2)
-    loop.run_until_complete(runner.setup())
-    try:
-        loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", port).start())
-    except (OSError, OverflowError) as error:
-        raise UserError(f"The console cannot use port {port}: {error}. Choose another with --console-port.") from None
     threading.Thread(target=loop.run_forever, name="console", daemon=True).start()
+
+    async def start() -> None:
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", port).start()
+        except (OSError, OverflowError) as error:
+            raise UserError(f"The console cannot use port {port}: {error}. Choose another with --console-port.") from None
+
     try:
+        asyncio.run_coroutine_threadsafe(start(), loop).result()
         yield f"http://127.0.0.1:{runner.addresses[0][1]}/?token={server.token}"
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()

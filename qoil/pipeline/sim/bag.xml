@@ -12,7 +12,7 @@
       <geom type="box" rgba=".75 .1 .1 1" group="1" friction="1.5 0.02 0.0001" solref="0.01 1"/>
     </default>
     <default class="fold">
-      <joint axis="-1 0 0" range="-0.15 0.65" stiffness="0.02" springref="1.3" damping="0.004" armature="3e-4"/>
+      <joint axis="-1 0 0" range="-0.45 0.65" stiffness="0.02" springref="1.3" damping="0.004" armature="3e-4"/>
     </default>
     <default class="swivel">
       <joint axis="1 0 0" stiffness="0.002" damping="0.0005" armature="1e-4"/>

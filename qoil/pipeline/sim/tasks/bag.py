@@ -17,6 +17,9 @@ ROOM_TO_DROP = 0.08
 LIFT = 0.10
 DROP_HEIGHT = TABLE_HEIGHT + 0.23
 STEPS_TO_CLOSE = 10
+RIM = TABLE_HEIGHT + 0.17
+HOLDING_SPOT = np.array([0, -0.25, RIM + 0.005])
+LOOKOUT = np.array([0, 0.22, DROP_HEIGHT])
 
 
 class Bag(Task):
@@ -50,38 +53,39 @@ class Bag(Task):
     def steps_to_go(self) -> float:
         holder, packer = self.hands
         steps = 0.0 if holder.holds(HANDLE) else steps_to_grasp(holder, self.position(HANDLE))
-        steps += (LIFT - self._lifted()) / METRES_PER_STEP
         hand, drop = packer.position, self._drop_point()
-        if left := [item for item in self._items_left() if not self._falling(item)]:
-            steps += max(ROOM_TO_DROP - self._mouth(), 0) / METRES_PER_STEP
+        left = [item for item in self._items_left() if not self._falling(item)]
         for item in left:
             steps += steps_to_carry(self.position(item), drop)
             if not packer.holds(item):
                 steps += steps_to_carry(hand, self.position(item)) + STEPS_TO_CLOSE
             hand = drop
-        return steps
+        metres = max(LOOKOUT[1] - hand[1], 0) + LIFT - self._lifted()
+        if left:  # a bag that is shut, or lifted too soon, must be put right first
+            metres += max(ROOM_TO_DROP - self._mouth(), 0) + 6 * max(self._lifted() - 0.005, 0)
+        return steps + metres / METRES_PER_STEP
 
     def _hold(self) -> NDArray:
-        holder = self.hands[0]
+        holder, packer = self.hands
         if not holder.holds(HANDLE):
             return grasp(holder, self.position(HANDLE), hover=0.06)
-        if not self._items_left():
+        if not self._items_left() and (packer.position[1] > LOOKOUT[1] - 0.06 or self._lifted() > 0.02):
             return np.array([0, 0, GENTLE, CLOSE])
-        # A fixed spot, since following the bag would drag it across the table.
-        pulled_open = [0, min(-0.25, self.position("bag")[1] - 0.147), TABLE_HEIGHT + 0.175]
-        return np.array([*holder.towards(pulled_open), CLOSE])
+        spot = HOLDING_SPOT.copy()
+        if self._lifted() < 0.01:
+            spot[1] = np.clip(self.position("bag")[1] - 0.135, spot[1] - 0.15, spot[1])
+        return np.array([*holder.towards(spot), CLOSE])
 
     def _pack(self) -> NDArray:
         packer, drop = self.hands[1], self._drop_point()
         left = self._items_left()
         if not left or self._falling(left[0]):
-            return np.array([*packer.towards([0, 0.18, DROP_HEIGHT]), OPEN])
+            return np.array([*packer.towards(LOOKOUT), OPEN])
         if not packer.holds(left[0]):
-            beside_bag = self._in_bag_frame(packer.position)[1] > 0.13
-            action = grasp(packer, self.position(left[0]), hover=0.12)
-            if not beside_bag and packer.position[2] > TABLE_HEIGHT + 0.15:
-                action[2] = packer.towards(drop)[2]  # leave the mouth before coming down
-            return action
+            # After each drop it draws back to where its camera shows what is left on the table.
+            if packer.position[1] < min(self.position(left[0])[1], LOOKOUT[1]) - 0.07 and packer.position[2] > RIM:
+                return np.array([*packer.towards(LOOKOUT), OPEN])
+            return grasp(packer, self.position(left[0]), hover=0.12)
         if self._mouth() < ROOM_TO_DROP or not self.hands[0].holds(HANDLE):
             return carry(packer, drop + np.array([0, 0.1, 0]), DROP_HEIGHT - 0.02)
         if np.linalg.norm((self.position(left[0]) - drop)[:2]) < 0.03:

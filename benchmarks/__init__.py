@@ -1,0 +1,1 @@
+"""Speed measurements. Each ends with a line of JSON."""
