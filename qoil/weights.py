@@ -13,10 +13,6 @@ from qoil.storage import read_arrays, write_arrays
 _OPTIMIZER = "optimizer."
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], version: int, **facts: Any) -> None:
     write_arrays(path, {name: tensor.numpy(force=True) for name, tensor in tensors.items()}, version, **facts)
 

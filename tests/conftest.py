@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 os.environ["HF_LEROBOT_HOME"] = tempfile.mkdtemp(prefix="lerobot-")
 os.environ["OMP_NUM_THREADS"] = "1"  # sums then round the same way in every process
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = os.environ["RAY_USAGE_STATS_ENABLED"] = "0"  # keeps Ray on loopback
 os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
 
 from tests.helpers import qoil

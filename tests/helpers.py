@@ -31,7 +31,9 @@ def digests(folder, pattern="*"):
 def small_residual(states=2, actions=2, horizon=4, features=3, limits=None):
     layout = Layout(tuple(f"s{i}" for i in range(states)), tuple(f"a{i}" for i in range(actions)), {}, 20)
     limits = limits or Limits((-1.0,) * actions, (1.0,) * actions, (False,) * actions)
-    return Residual(ResidualConfig(layout, limits, (1.0,) * actions, horizon, 32, features, features, "do it", "abc"))
+    return Residual(
+        ResidualConfig(layout, limits, (1.0,) * actions, horizon, 32, 2, features, features, "do it", "abc")
+    )
 
 
 def random_situations(residual, count):
@@ -56,6 +58,7 @@ def made_up_episode(steps=6, outcome="success", takeover=(), stage=None, seed=0)
         velocity=values(steps + 1, 2),
         base=values(steps + 1, 4, 2),
         lag=np.zeros(steps + 1, int),
+        progress=np.full(steps + 1, np.nan),
         stage=np.array(stage or [0] * (steps + 1)),
         frames={"wrist.left": [encode(random.integers(256, size=(8, 8, 3), dtype=np.uint8)) for _ in range(steps + 1)]},
         proposal=values(steps, 2),

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from qoil.errors import UserError
+from qoil.hardware import best_device
 from qoil.hub import locate
 from qoil.pipeline.planner import Base, NoBase
 from qoil.pipeline.recipe.schema import Recipe
@@ -12,8 +13,7 @@ from qoil.residual.checkpoint import WEIGHTS, find_residual, load_residual
 from qoil.residual.network import Residual
 from qoil.vla.checkpoint import find_checkpoint
 from qoil.vla.demos import Demos
-from qoil.vla.frozen import FrozenVla
-from qoil.weights import best_device
+from qoil.vla.frozen import open_frozen
 
 
 def open_demos(run: RunFolder) -> Demos:
@@ -26,7 +26,7 @@ def open_demos(run: RunFolder) -> Demos:
 
 
 def training_demos(run: RunFolder) -> Demos | None:
-    return open_demos(run) if run.recipe.vla else None
+    return open_demos(run) if run.recipe.uses_demos else None
 
 
 def vla_folder(run: RunFolder) -> Path:
@@ -63,7 +63,7 @@ def open_base(run: RunFolder, demos: Demos | None = None) -> Base:
         layout, instruction = config.layout, config.instruction
     else:
         layout, instruction = demos.layout, instruction_for(run.recipe, demos)
-    base = FrozenVla(folder, layout, instruction, best_device())
+    base = open_frozen(folder, layout, instruction, best_device())
     require_long_plans(run.recipe, base.chunk_size)
     return base
 

@@ -18,6 +18,8 @@ COMMANDS = {
     "online": "train the residual from takeovers",
     "evaluate": "base against base + residual, unassisted",
     "check": "validate recipe, data, checkpoints and devices; moves nothing",
+    "compare": "methods x settings x seeds, with curves and a table",
+    "fit-pam": "fit the simulated operator to a run's recorded takeovers",
     "push": "upload the residual to the Hugging Face Hub",
     "export": "write the online episodes as a LeRobot dataset",
     "correct": "change the verdict on an online episode",
@@ -78,7 +80,7 @@ def _run(arguments: argparse.Namespace, overrides: list[str]) -> None:
     from qoil.pipeline.run_folder import RunFolder
 
     options = vars(arguments)
-    command, name = options.pop("command"), options.pop("recipe")
+    command, name = options.pop("command").replace("-", "_"), options.pop("recipe")
     with_console, port = options.pop("console", False), options.pop("console_port", 0)
     run = RunFolder(load_recipe("maze-console" if with_console and name == "maze" else name, overrides))
     run.refuse_changes()

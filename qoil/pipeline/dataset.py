@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
@@ -17,7 +18,7 @@ def write_dataset(
     episodes: Iterable[Episode], layout: Layout, instruction: str, folder: Path, online: bool = False
 ) -> None:
     """All or nothing: LeRobot cannot read a dataset whose writing was cut short."""
-    features = {
+    features: dict[str, Any] = {
         OBS_STATE: {"dtype": "float32", "shape": (len(layout.state),), "names": list(layout.state)},
         ACTION: {"dtype": "float32", "shape": (len(layout.action),), "names": list(layout.action)},
     }

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from qoil.errors import UserError
+from qoil.hardware import best_device
 from qoil.pipeline.interfaces import Observation
 from qoil.pipeline.planner import Base, InlinePlanner, NoBase
 from qoil.pipeline.policy import PlanFollower
@@ -15,8 +16,7 @@ from qoil.residual.checkpoint import find_residual, load_residual, require_base
 from qoil.residual.limits import Limiter
 from qoil.residual.network import ResidualConfig
 from qoil.vla.checkpoint import find_checkpoint
-from qoil.vla.frozen import FrozenVla
-from qoil.weights import best_device
+from qoil.vla.frozen import open_frozen
 
 
 class Policy:
@@ -60,4 +60,4 @@ class Policy:
 def _open_base(config: ResidualConfig, source: str, device: torch.device) -> Base:
     if config.base == NoBase.identity:
         return NoBase(config.instruction, 2 * config.horizon, len(config.layout.action))
-    return FrozenVla(find_checkpoint(source, "vla"), config.layout, config.instruction, device)
+    return open_frozen(find_checkpoint(source, "vla"), config.layout, config.instruction, device)

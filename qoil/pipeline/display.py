@@ -1,11 +1,13 @@
 """What the terminal shows."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -35,3 +37,10 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, s
                 last_line = time.monotonic()
 
         yield update
+
+
+def show_table(columns: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    table = Table(*columns)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console.print(table)

@@ -31,6 +31,7 @@ class Episode:
     base: NDArray
     lag: NDArray
     stage: NDArray
+    progress: NDArray
     frames: dict[str, list[Encoded]]
     # T each:
     proposal: NDArray

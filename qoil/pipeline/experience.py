@@ -26,7 +26,7 @@ def episode_features(episode: Episode, base: Base, stride: int) -> Tensor:
         return {name: torch.from_numpy(stack).permute(0, 3, 1, 2) for name, stack in stacks.items()}
 
     computed = [*range(0, len(episode), stride), len(episode)]
-    features = torch.cat([base.features(images(steps)) for steps in batched(computed, IMAGE_BATCH)])
+    features = torch.cat([base.features(images(steps), len(steps)) for steps in batched(computed, IMAGE_BATCH)])
     position = torch.from_numpy(np.interp(range(len(episode) + 1), computed, range(len(computed)))).float()
     return torch.lerp(features[position.floor().long()], features[position.ceil().long()], position.frac()[:, None])
 
@@ -42,6 +42,7 @@ def episode_trajectory(episode: Episode, features: Tensor, stages: int, stage_re
     return Trajectory(
         situations=Situation(features[seen], *map(torch.from_numpy, recorded)),
         action=torch.from_numpy(episode.action),
+        proposal=torch.from_numpy(episode.proposal),
         takeover=torch.from_numpy(episode.takeover),
         reward=torch.from_numpy(np.diff(earned)).float(),
         terminated=episode.outcome in ("success", "failure"),
@@ -54,7 +55,7 @@ def plan_along_demos(demos: Demos, base: Base, horizon: int, seed: int) -> tuple
     features, slices = [], []
     for frames in demos.batches(horizon * max(IMAGE_BATCH // horizon, 1)):
         images = demos.images(frames)
-        features.append(base.features(images))
+        features.append(base.features(images, len(frames)))
         sampled = {name: stack[::horizon] for name, stack in images.items()}
         plans, _ = base.plan(sampled, demos.state[list(frames[::horizon])], derive_seed(seed, "demo", frames.start))
         slices += [slice_of(plans[step // horizon].numpy(), step % horizon, horizon) for step in range(len(frames))]
@@ -75,5 +76,5 @@ def demo_trajectories(demos: Demos, features: Tensor, base: Tensor, residual: Re
         situations = Situation(features[rows], demos.state[rows], base[rows].clamp(low, high), command, velocity)
         reward = (torch.arange(len(episode)) == len(episode) - 1).float()
         takeover = torch.zeros_like(action, dtype=torch.bool)
-        trajectories.append(Trajectory(situations, action, takeover, reward, True, True, demo=True))
+        trajectories.append(Trajectory(situations, action, action, takeover, reward, True, True, demo=True))
     return trajectories

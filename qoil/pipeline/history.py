@@ -1,15 +1,25 @@
-"""Earlier checkpoints of a run's residual, each named by the episodes it had learned from."""
+"""A run's checkpoints. Each earlier one is named by the episodes that it had learned from."""
 
 import shutil
 from pathlib import Path
 
+import torch
+
 from qoil.pipeline.run_folder import RunFolder
 from qoil.residual.checkpoint import WEIGHTS, load_residual
+from qoil.rl.learner import Learner
 from qoil.storage import atomic
 from qoil.weights import read_tensors, write_tensors
 
 LEARNER = "learner.safetensors"
 LEARNER_VERSION = 1
+
+
+def open_learner(run: RunFolder) -> Learner:
+    """The present critics and residual, on the CPU and without their replay."""
+    learner = Learner(load_residual(run.residual), run.recipe.online, torch.device("cpu"))
+    learner.load_state_dict(read_tensors(run.residual / LEARNER, LEARNER_VERSION)[0])
+    return learner
 
 
 def kept_checkpoints(run: RunFolder) -> dict[int, Path]:

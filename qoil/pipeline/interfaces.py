@@ -46,6 +46,7 @@ class Decision:
     stage: int = 0  # how many stages are done
     outcome: Outcome | None = None
     paused: bool = False
+    progress: float = np.nan  # a simulated operator's value of the state. Only `fit-pam` reads it
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class Base(Protocol):
     identity: str
     instruction: str
 
-    def features(self, images: dict[str, Tensor]) -> Tensor: ...
+    def features(self, images: dict[str, Tensor], count: int) -> Tensor: ...
 
     def plan(self, images: dict[str, Tensor], state: Tensor, seed: int) -> tuple[Tensor, Tensor]: ...
 
@@ -35,11 +35,11 @@ class NoBase:
     def __init__(self, instruction: str, steps: int, action_size: int) -> None:
         self.instruction, self._shape = instruction, (steps, action_size)
 
-    def features(self, images: dict[str, Tensor]) -> Tensor:
-        return torch.zeros(len(next(iter(images.values()))), 0)
+    def features(self, images: dict[str, Tensor], count: int) -> Tensor:
+        return torch.zeros(count, 0)
 
     def plan(self, images: dict[str, Tensor], state: Tensor, seed: int) -> tuple[Tensor, Tensor]:
-        return torch.zeros(len(state), *self._shape), self.features(images)
+        return torch.zeros(len(state), *self._shape), self.features(images, len(state))
 
 
 class Planner(Protocol):

@@ -70,9 +70,7 @@ class PlanFollower:
     def _correct(self, base: Vector, features: Vector, observation: Observation) -> Vector:
         if self.residual is None:
             return base
-        seen = (features, observation.state, base, observation.command, observation.velocity)
-        image_features, *rest = (torch.tensor(values)[None] for values in seen)
-        return self.residual(Situation(self.residual.compress(image_features), *rest))[0].numpy()
+        return self.residual(situation_of(self.residual, features, observation, base))[0].numpy()
 
 
 class Idle:
@@ -89,6 +87,12 @@ class Idle:
 
     def propose(self, observation: Observation) -> Proposal:
         return stand_still(self._limits, observation, horizon=1)
+
+
+def situation_of(residual: Residual, features: Vector, observation: Observation, base: Vector) -> Situation:
+    seen = (features, observation.state, base, observation.command, observation.velocity)
+    image_features, *rest = (torch.tensor(values)[None] for values in seen)
+    return Situation(residual.compress(image_features), *rest)
 
 
 def stand_still(limits: Limits, observation: Observation, horizon: int) -> Proposal:

@@ -31,6 +31,7 @@ class Recorder:
             base=proposal.base,
             lag=proposal.lag,
             stage=decision.stage,
+            progress=decision.progress,
         )
         for camera, image in observation.images.items():
             self._frames[camera].append(_ENCODER.submit(encode, image))

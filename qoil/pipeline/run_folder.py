@@ -12,7 +12,7 @@ from qoil.errors import UserError
 from qoil.pipeline.recipe.files import dump_yaml, read_recipe
 from qoil.pipeline.recipe.load import validate
 from qoil.pipeline.recipe.schema import Recipe
-from qoil.rl.methods import MethodName
+from qoil.rl.settings import MethodName
 from qoil.storage import atomic, require_version
 
 RESULTS_VERSION = 1
@@ -22,6 +22,7 @@ _TASK = (
     "robot.task",
     "robot.cameras",
     "robot.image_size",
+    "robot.state_based",
     "robot.max_steps",
     "robot.fps",
     "robot.units",

@@ -21,6 +21,7 @@ from qoil.pipeline.robots import rig_driver
 from qoil.pipeline.sim.pam import Pam, Referee
 from qoil.pipeline.steering import Pushes, Steering
 from qoil.pipeline.terminal import Terminal
+from qoil.pipeline.trained_expert import TrainedExpert
 
 
 @contextmanager
@@ -57,11 +58,12 @@ def _simulation(
         task = robot.task
     spec = robot.spec
     if isinstance(operator, PamSettings):
-        return Station(robot, Pam(task, len(spec.layout.action), operator), StepClock(spec.layout.fps))
+        expert = TrainedExpert(operator.expert, spec.layout) if operator.expert else None
+        return Station(robot, Pam(task, len(spec.layout.action), operator, expert), StepClock(spec.layout.fps))
     assert not isinstance(operator.device, LeaderSettings), "the recipe refuses this"
     device = Steering(_pushes(operator, spec, page, stack), operator.device, spec, models={})
     stack.enter_context(punctual())
-    panels = [stack.enter_context(closing(Signals())), Referee(task), *_panels(operator, page, stack)]
+    panels: list[Panel] = [stack.enter_context(closing(Signals())), Referee(task), *_panels(operator, page, stack)]
     return Station(robot, Person(panels, device, spec.layout.arms(), len(spec.stages)), WallClock(spec.layout.fps))
 
 
@@ -92,7 +94,7 @@ def _rig(
     else:
         pushes = _pushes(operator, spec, page, stack, stand_in.mice() if stand_in else None)
         device = Steering(pushes, operator.device, spec, robot.models)
-    panels = [stand_in, *filter(None, [page])] if stand_in else _panels(operator, page, stack)
+    panels: list[Panel] = [stand_in, *filter(None, [page])] if stand_in else _panels(operator, page, stack)
     return stack.enter_context(open_rig(robot, driver, device, panels))
 
 

@@ -8,6 +8,7 @@ from lerobot.utils.constants import OBS_STATE
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
+from qoil.hardware import best_device
 from qoil.pipeline import experience
 from qoil.pipeline.episode import EpisodeStore
 from qoil.pipeline.history import LEARNER, LEARNER_VERSION, keep_checkpoint
@@ -19,7 +20,7 @@ from qoil.residual.network import Residual, ResidualConfig
 from qoil.rl.learner import Learner
 from qoil.seeds import derive_seed
 from qoil.vla.demos import Demos
-from qoil.weights import best_device, read_tensors, write_tensors
+from qoil.weights import read_tensors, write_tensors
 
 FEATURES_VERSION = 1
 
@@ -80,7 +81,7 @@ class Trainer:
         self._log.close()
 
     def _publish(self) -> None:
-        save_residual(self.learner.averaged, self._run.residual, episodes=self.learned, updates=self.learner.updates)
+        save_residual(self.learner.acting, self._run.residual, episodes=self.learned, updates=self.learner.updates)
 
     def _starting_residual(self, demos: Demos | None) -> Residual:
         """The run's own residual, a pretrained one, or a new one whose input scaling is fitted to the demos."""
@@ -111,6 +112,7 @@ class Trainer:
             reach=self._spec.reach,
             horizon=settings.horizon,
             width=settings.width,
+            depth=settings.depth,
             image_features=features.shape[1],
             components=min(settings.components, *features.shape),
             instruction=self.base.instruction,

@@ -131,10 +131,9 @@ _resident: Any = None  # in a worker's process, the object that it serves
 
 def _start(build: Callable[[], Any], niceness: int) -> None:
     global _resident
-    os.setpgid(0, 0)  # Ctrl-C and a hang-up are for the parent, which must first make the arms safe
+    exit_with_parent()
     os.nice(niceness)
     torch.set_num_threads(max((os.cpu_count() or 1) // 2 - 1, 1))
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
     _resident = build()
 
 
@@ -142,7 +141,13 @@ def _call(method: str, *arguments: Any) -> Any:
     return getattr(_resident, method)(*arguments)
 
 
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def exit_with_parent() -> None:
+    """For a worker's process. Ctrl-C and a hang-up are left to the parent, which must first make the arms safe."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    os.setpgid(0, 0)
+    threading.Thread(target=watch, daemon=True).start()

@@ -4,3 +4,8 @@ instruction: Put the square nut on the square peg
 
 robot:
   task: square
+  max_steps: 240
+
+operator:
+  noise: 0.28
+  demo_noise: 0.1

@@ -1,6 +1,7 @@
 """The residual: a small network that corrects a slice of the base policy's plan."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -19,6 +20,7 @@ class ResidualConfig:
     reach: tuple[float, ...]  # the largest correction to each action value, in its own units
     horizon: int
     width: int
+    depth: int
     image_features: int  # how many values the base gives for one observation
     components: int  # how many of their principal components are kept
     instruction: str
@@ -66,20 +68,17 @@ class Residual(nn.Module):
         nn.init.zeros_(output.bias)
         # A direct path for shrinking the base's plan, whose sampling noise the layers would struggle to cancel.
         self.damping = nn.Parameter(torch.zeros(len(config.layout.action)))
-        self.layers = nn.Sequential(
-            nn.Linear(self.input_size, config.width),
-            nn.LayerNorm(config.width),
-            nn.ReLU(),
-            nn.Linear(config.width, config.width),
-            nn.LayerNorm(config.width),
-            nn.ReLU(),
-            output,
-        )
+        self.layers = nn.Sequential()
+        for fan_in, fan_out in pairwise([self.input_size, *[config.width] * config.depth]):
+            self.layers.extend([nn.Linear(fan_in, fan_out), nn.LayerNorm(fan_out), nn.ReLU(inplace=True)])
+        self.layers.append(output)
 
     def fit_inputs(self, features: Tensor, state_mean: Tensor, state_std: Tensor) -> None:
         """Fix the input scaling for good, from the demos."""
         self.state_mean.copy_(state_mean)
         self.state_std.copy_(state_std)
+        if not self.config.components:
+            return
         self.feature_mean.copy_(features.mean(0))
         centred = features - features.mean(0)
         _, _, basis = torch.svd_lowrank(centred, q=min(2 * self.config.components, *centred.shape), niter=4)

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 
 class Critics(nn.Module):
-    def __init__(self, count: int, input_size: int, width: int) -> None:
+    def __init__(self, count: int, input_size: int, width: int, depth: int) -> None:
         super().__init__()
-        sizes = list(pairwise([input_size, width, width, 1]))
+        sizes = list(pairwise([input_size, *[width] * depth, 1]))
         self.weights = nn.ParameterList(
             torch.empty(count, fan_in, fan_out).uniform_(-1, 1) / fan_in**0.5 for fan_in, fan_out in sizes
         )
@@ -26,5 +26,5 @@ class Critics(nn.Module):
         *hidden, (last_weight, last_bias) = layers
         x = torch.cat([situation, actions.flatten(1)], -1).expand(len(last_weight), -1, -1)
         for weight, bias in hidden:
-            x = F.layer_norm(torch.baddbmm(bias, x, weight), weight.shape[-1:]).relu()
+            x = F.layer_norm(torch.baddbmm(bias, x, weight), weight.shape[-1:]).relu_()
         return torch.baddbmm(last_bias, x, last_weight).squeeze(-1)

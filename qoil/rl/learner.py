@@ -1,13 +1,14 @@
 """One update of the critics and the residual."""
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from qoil.residual.network import Residual, Situation
 from qoil.rl.critics import Critics
-from qoil.rl.losses import cloning_loss, optimistic_target, single_critic_target, task_target
+from qoil.rl.losses import proxy_value_loss, sirius_weights, weighted_mean
 from qoil.rl.methods import METHODS
 from qoil.rl.replay import Batch, Replay
 from qoil.rl.settings import LearnerSettings
@@ -22,20 +23,22 @@ class Learner:
         self.settings = settings
         self.device = device
         self.updates = 0
-        self.replay = Replay(residual.config.horizon, settings.discount, device)
+        self._method = METHODS[settings.method]
+        teach_demos = settings.clone_demos or self._method.clones == "takeovers and demos"
+        self.replay = Replay(residual.config.horizon, settings.discount, device, settings.overlap, teach_demos)
+        residual.damping.requires_grad_(settings.damping)
 
         # Without an optimistic critic, the same members play both parts.
-        self._method = METHODS[settings.method]
-        groups = 2 if self._method.bonus == "optimistic critic" else 1
-        self.task = slice(0, settings.critics)
-        self.optimistic = slice((groups - 1) * settings.critics, groups * settings.critics)
+        members = len(self._method.targets) * settings.critics
+        self.task, self.optimistic = slice(0, settings.critics), slice(members - settings.critics, members)
         inputs = residual.input_size + residual.action_size
-        self.critics = Critics(groups * settings.critics, inputs, settings.critic_width).to(device)
-        # Running averages. The residual's is the one that acts: it does not jitter from update to update.
+        self.critics = Critics(members, inputs, settings.critic_width, settings.critic_depth).to(device)
+        # Running averages. The residual's does not jitter from update to update.
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.averaged = copy.deepcopy(residual).requires_grad_(False)
-        self._trained = [*residual.parameters(), *self.critics.parameters()]
-        self._averages = [*self.averaged.parameters(), *self.targets.parameters()]
+        self.acting = self.averaged if settings.average else residual
+        self._trained: list[Tensor] = [*residual.parameters(), *self.critics.parameters()]
+        self._averages: list[Tensor] = [*self.averaged.parameters(), *self.targets.parameters()]
         self._modules = torch.nn.ModuleDict(
             {
                 "residual": residual,
@@ -44,7 +47,12 @@ class Learner:
                 "targets": self.targets,
             }
         )
-        self._optimizer = torch.optim.Adam(self._trained, lr=settings.lr, fused=True)
+        # Decay keeps the residual from learning the operator's tremor by heart, and draws it back to the base.
+        groups: list[dict[str, Any]] = [
+            {"params": residual.parameters(), "weight_decay": settings.weight_decay},
+            {"params": self.critics.parameters(), "weight_decay": 0},
+        ]
+        self._optimizer = torch.optim.AdamW(groups, lr=settings.lr, fused=True)
 
     def train(self, updates: int, seed: int) -> dict[str, float]:
         """Run `updates` updates and return their mean metrics."""
@@ -61,57 +69,65 @@ class Learner:
         proposed = self.residual(batch.now, encoded)
         limited = self.residual.limit(proposed, batch.now)
 
-        loss, metrics = self._critic_loss(batch, encoded, limited.detach())
-        if self.updates >= self.settings.critic_warmup:
-            policy_loss, policy_metrics = self._policy_loss(batch, encoded, proposed, limited)
-            loss, metrics = loss + policy_loss, metrics | policy_metrics
+        parts = [self._critic_loss(batch, encoded, limited.detach())] if self._method.targets else []
+        if not parts or self.updates >= self.settings.critic_warmup:
+            parts += [self._value_loss(batch.now, encoded, limited)] if parts else []
+            parts += [self._cloning_loss(batch, proposed)]
 
         self._optimizer.zero_grad()
-        loss.backward()
+        torch.stack([loss for loss, _ in parts]).sum().backward()
         self._optimizer.step()
         with torch.no_grad():
             torch._foreach_lerp_(self._averages, self._trained, self.settings.target_rate)
         self.updates += 1
-        return {name: value.detach() for name, value in metrics.items()}
+        return {name: value.detach() for _, metrics in parts for name, value in metrics.items()}
 
     def _critic_loss(self, batch: Batch, encoded: Tensor, policy_actions: Tensor) -> tuple[Tensor, Metrics]:
-        # Steps past the episode's end never ran. The value assumes the policy's actions there.
-        actions = torch.lerp(policy_actions, batch.windows.action, batch.windows.executed)
-        values = self.critics(encoded, self.residual.scale(actions, batch.now))
+        def value_of(actions: Tensor) -> Tensor:
+            # Steps past the episode's end never ran. The value assumes the policy's actions there.
+            completed = torch.lerp(policy_actions, actions, batch.windows.executed)
+            return self.critics(encoded, self.residual.scale(completed, batch.now))
+
+        values = value_of(batch.windows.action)
         loss = (values - self._critic_targets(batch)).square().mean(1).sum()
+        if self._method.proxy_values:
+            overridden = self.residual.limit(batch.windows.proposal, batch.now)
+            loss = loss + proxy_value_loss(batch.windows, values, value_of(overridden))
+        means = values.detach().mean(1)
         return loss, {
             "critic_loss": loss / len(values),
-            "q_task": values[self.task].mean(),
-            "q_optimistic": values[self.optimistic].mean(),
+            "q_task": means[self.task].mean(),
+            "q_optimistic": means[self.optimistic].mean(),
         }
 
     @torch.no_grad()
     def _critic_targets(self, batch: Batch) -> Tensor:
-        _, windows, after = batch
-        encoded = self.residual.encode(after)
-        actions = self.residual.limit(self.averaged(after, encoded), after)
-        next_value = self.targets(encoded, self.residual.scale(actions, after), self.task).amin(0)
-        if self._method.bonus is None:
-            return task_target(windows, next_value)
-        if self._method.bonus == "in the reward":
-            return single_critic_target(windows, next_value, self.settings.bonus)
-        targets = [
-            task_target(windows, next_value),
-            optimistic_target(windows, next_value, self.settings.bonus),
-        ]
+        next_value = self.value(batch.after)
+        targets = [target(batch.windows, next_value, self.settings.bonus) for target in self._method.targets]
         return torch.stack(targets).repeat_interleave(self.settings.critics, 0)
 
-    def _policy_loss(self, batch: Batch, encoded: Tensor, proposed: Tensor, limited: Tensor) -> tuple[Tensor, Metrics]:
-        now, windows, _ = batch
+    @torch.no_grad()
+    def value(self, situation: Situation) -> Tensor:
+        """What the task critic expects of the acting policy."""
+        encoded = self.residual.encode(situation)
+        actions = self.residual.limit(self.acting(situation, encoded), situation)
+        return self.targets(encoded, self.residual.scale(actions, situation), self.task).amin(0)
+
+    def _value_loss(self, now: Situation, encoded: Tensor, limited: Tensor) -> tuple[Tensor, Metrics]:
         value = self.critics(encoded, self.residual.scale(limited, now), self.optimistic).mean()
-        if not self._method.clones:
-            return -value, {"q_policy": value}
-        # Cloning reads the action before limits, which would cut its gradient, and aims only within reach.
-        reach = self.residual.reach
-        error = (proposed - windows.action.clamp(now.base - reach, now.base + reach)) / self.residual.action_scale
-        cloning, anchor = cloning_loss(error, windows.taught), cloning_loss(error, windows.anchored)
-        loss = -value + self.settings.bc_weight * cloning + self.settings.anchor_weight * anchor
-        return loss, {"q_policy": value, "bc_loss": cloning, "anchor_loss": anchor}
+        return -value, {"q_policy": value}
+
+    def _cloning_loss(self, batch: Batch, proposed: Tensor) -> tuple[Tensor, Metrics]:
+        # It reads the action before limits, which would cut its gradient, and aims only within reach.
+        now, windows, _ = batch
+        target = windows.action.clamp(now.base - self.residual.reach, now.base + self.residual.reach)
+        error = ((proposed - target) / self.residual.action_scale).square()
+        weights = windows.taught
+        if self._method.clones == "everything, reweighted":
+            weights = sirius_weights(self.replay.counts)[windows.kind] * windows.executed
+        cloning, anchor = weighted_mean(error, weights), weighted_mean(error, windows.anchored)
+        bc_weight = self.settings.bc_weight if self._method.clones else 0
+        return bc_weight * cloning + self.settings.anchor_weight * anchor, {"bc_loss": cloning, "anchor_loss": anchor}
 
     def _blur(self, situation: Situation, generator: torch.Generator) -> Situation:
         noise = torch.randn(situation.features.shape, generator=generator, device=self.device)

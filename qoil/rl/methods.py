@@ -3,18 +3,26 @@
 from dataclasses import dataclass
 from typing import Literal
 
-type MethodName = Literal["qoil", "one-critic", "bc-rl", "hil"]
+from qoil.rl import losses
+from qoil.rl.settings import MethodName
 
 
 @dataclass(frozen=True)
 class Method:
-    bonus: Literal["optimistic critic", "in the reward"] | None
-    clones: bool  # whether the cloning and anchor losses apply
+    # One for each ensemble of critics. All bootstrap from the first, and the policy maximises the last.
+    targets: tuple[losses.Target, ...] = ()
+    clones: Literal["takeovers", "takeovers and demos", "everything, reweighted"] | None = None
+    proxy_values: bool = False
 
 
 METHODS: dict[MethodName, Method] = {
-    "qoil": Method("optimistic critic", clones=True),
-    "one-critic": Method("in the reward", clones=True),
-    "bc-rl": Method(None, clones=True),
-    "hil": Method(None, clones=False),
+    "qoil": Method((losses.task_target, losses.optimistic_target), clones="takeovers"),
+    "qoil-no-bc": Method((losses.task_target, losses.optimistic_target)),
+    "one-critic": Method((losses.single_critic_target,), clones="takeovers"),
+    "bc-rl": Method((losses.task_target,), clones="takeovers"),
+    "hil": Method((losses.task_target,)),
+    "hg-dagger": Method(clones="takeovers and demos"),
+    "sirius": Method(clones="everything, reweighted"),
+    "pvp": Method((losses.reward_free_target,), proxy_values=True),
+    "rlif": Method((losses.takeover_penalty_target,)),
 }

@@ -26,6 +26,7 @@ from qoil.storage import atomic
 from qoil.vla.demos import Images
 
 BACKBONE = "backbone"
+STATE_MLP = "state_mlp.safetensors"
 ADAPTER = "adapter_model.safetensors"
 # Where the VLA is, seen from a run folder or a pushed repository, lerobot-train's output, and a run's residual.
 _PLACES = ("vla", "pretrained_model", "checkpoints/last/pretrained_model", ".", "../vla")
@@ -45,8 +46,12 @@ class Checkpoint:
 def find_checkpoint(source: str, key: str) -> Path:
     root = locate(source, key, patterns=("*.json", "*.safetensors", "*.jinja", "*.txt", "*.model"))
     for place in _PLACES:
-        if (root / place / "config.json").is_file() and not (root / place / "residual.json").exists():
-            return (root / place).resolve()
+        folder = root / place
+        if (
+            any((folder / name).is_file() for name in ("config.json", STATE_MLP))
+            and not (folder / "residual.json").exists()
+        ):
+            return folder.resolve()
     raise UserError(f"{key}: {source} holds no VLA. Give the folder or Hub id of a LeRobot checkpoint.")
 
 

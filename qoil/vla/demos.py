@@ -124,7 +124,7 @@ class Demos:
 
     def _stills(self, key: str, frames: range) -> Tensor:
         cells = self._table[key].slice(frames.start, len(frames)).to_pylist()
-        pixels = np.stack([PIL.Image.open(io.BytesIO(cell["bytes"])).convert("RGB") for cell in cells])
+        pixels = np.stack([np.asarray(PIL.Image.open(io.BytesIO(cell["bytes"])).convert("RGB")) for cell in cells])
         return torch.from_numpy(pixels).permute(0, 3, 1, 2)
 
     def _video(self, key: str, frames: range) -> Tensor:
@@ -148,9 +148,7 @@ def camera_name(key: str) -> str:
 
 
 def _mismatches(info: dict[str, Any], settings: DemoSettings, chosen: list[str], cameras: list[str]) -> Iterator[str]:
-    if not cameras:
-        yield "It has no camera."
-    elif set(chosen) - set(cameras):
+    if set(chosen) - set(cameras):
         yield f"demos.cameras names {chosen}, but its cameras are {cameras}."
     numbers = [
         key for key, feature in info["features"].items() if feature["dtype"].startswith(("float", "int", "bool"))

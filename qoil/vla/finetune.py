@@ -11,6 +11,7 @@ from peft import LoraConfig, get_peft_model
 from torch import Tensor
 
 from qoil.errors import UserError
+from qoil.hardware import best_device
 from qoil.seeds import derive_seed
 from qoil.vla.batches import Batches
 from qoil.vla.settings import FinetuneSettings
@@ -21,7 +22,7 @@ WARMUP_SHARE = 0.05
 
 
 def make_accelerator(settings: FinetuneSettings) -> Accelerator:
-    cuda = torch.cuda.is_available()
+    cuda = best_device().type == "cuda"
     bf16 = settings.precision == "bf16" or (settings.precision == "auto" and cuda and torch.cuda.is_bf16_supported())
     handlers = [DistributedDataParallelKwargs(find_unused_parameters=True)]
     accelerator = Accelerator(mixed_precision="bf16" if bf16 else "no", cpu=not cuda, kwargs_handlers=handlers)

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from qoil.errors import UserError
 from qoil.layout import Layout
-from qoil.vla.checkpoint import content_hash, load_checkpoint
+from qoil.vla.checkpoint import STATE_MLP, content_hash, load_checkpoint
 from qoil.vla.demos import Images, camera_name
+from qoil.vla.state_mlp import FrozenStateMlp
 from qoil.vla.vision import TOKENS, SpareEncoder, Vision, has_readable_tokens, pool
 
 
@@ -25,8 +26,8 @@ class FrozenVla:
         self._require_layout(folder)
         self._encoder = Vision(policy) if has_readable_tokens(policy) else SpareEncoder(device)
 
-    def features(self, images: Images) -> Tensor:
-        any_state = torch.zeros(len(next(iter(images.values()))), len(self._layout.state))
+    def features(self, images: Images, count: int) -> Tensor:
+        any_state = torch.zeros(count, len(self._layout.state))
         return pool(self._batch(images, any_state)[TOKENS])
 
     def plan(self, images: Images, state: Tensor, seed: int) -> tuple[Tensor, Tensor]:
@@ -45,7 +46,7 @@ class FrozenVla:
 
     def _require_layout(self, folder: Path) -> None:
         """LeRobot drops a camera that it does not know without a word."""
-        config, renames = self.checkpoint.policy.config, {}
+        config, renames = self.checkpoint.policy.config, dict[str, str]()
         for step in self.checkpoint.preprocess.steps:
             renames |= getattr(step, "rename_map", {})
         given = {renames.get(key, key) for key in (f"{OBS_IMAGES}.{name}" for name in self._layout.cameras)}
@@ -58,3 +59,9 @@ class FrozenVla:
             raise UserError(f"The VLA in {folder} takes the cameras {names}, not {sorted(self._layout.cameras)}.")
         if (size := config.action_feature.shape[0]) != len(self._layout.action):
             raise UserError(f"The VLA in {folder} gives {size} action values, not {len(self._layout.action)}.")
+
+
+def open_frozen(folder: Path, layout: Layout, instruction: str, device: torch.device) -> FrozenVla | FrozenStateMlp:
+    if (folder / STATE_MLP).exists():
+        return FrozenStateMlp(folder, layout, instruction)
+    return FrozenVla(folder, layout, instruction, device)

@@ -6,6 +6,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from qoil.settings import Settings
 
+STATE_MLP_CHUNK = 32
+
 
 class DemoSettings(Settings):
     count: PositiveInt = 25  # how many to collect
@@ -33,10 +35,11 @@ class VlaSettings(Settings):
     """The first of these that is set decides where the VLA comes from."""
 
     finetuned: str | None = None
+    state_mlp: bool = False  # a cheap stand-in, for state-based recipes
     pretrained: str | None = None
     policy: str | None = None  # a LeRobot policy type, trained from scratch
     backbone: BackboneSettings = BackboneSettings()
-    options: dict[str, Any] = Field(default_factory=dict)  # fields of LeRobot's config, for the middle two
+    options: dict[str, Any] = Field(default_factory=dict)  # fields of LeRobot's config, for `pretrained` and `policy`
 
     @model_validator(mode="after")
     def _options_have_a_use(self) -> Self:

@@ -15,7 +15,7 @@ from qoil.layout import Layout
 from qoil.vla.backbone import backbone_config, load_backbone_weights, smolvla_config
 from qoil.vla.checkpoint import BACKBONE, Checkpoint, build_policy, find_checkpoint, load_policy, read_config
 from qoil.vla.demos import Demos
-from qoil.vla.settings import FinetuneSettings, VlaSettings
+from qoil.vla.settings import STATE_MLP_CHUNK, FinetuneSettings, VlaSettings
 
 
 def starting_checkpoint(
@@ -38,6 +38,8 @@ def starting_checkpoint(
 
 def planned_steps(settings: VlaSettings) -> int:
     """How many steps a plan will have. Raises if what fine-tuning starts from cannot be had."""
+    if settings.state_mlp:
+        return STATE_MLP_CHUNK
     if config := _config(settings, torch.device("cpu")):
         return len(config.action_delta_indices or ())
     backbone_config(settings.backbone)
@@ -65,6 +67,8 @@ def _config(settings: VlaSettings, device: torch.device) -> Any:
 
 def _fit_to_demos(config: Any, layout: Layout, new: bool) -> None:
     """SmolVLA and pi0.5 have no weights for a particular camera or joint, so those of the demos replace theirs."""
+    if not layout.cameras:
+        raise UserError("The demos have no camera, and a VLA needs one.")
     config.input_features = {OBS_STATE: PolicyFeature(FeatureType.STATE, (len(layout.state),))} | {
         f"{OBS_IMAGES}.{name}": PolicyFeature(FeatureType.VISUAL, (3, *size)) for name, size in layout.cameras.items()
     }

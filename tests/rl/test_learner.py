@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from qoil.residual.network import Situation
 from qoil.rl.learner import Learner
-from qoil.rl.replay import Trajectory
+from qoil.rl.losses import sirius_weights
+from qoil.rl.replay import Kind, Trajectory
 from qoil.rl.settings import LearnerSettings
 from tests.helpers import CPU, small_residual
 
@@ -15,12 +18,27 @@ def corridor(action=0.0):
     rest = torch.zeros(STATES, 1)
     situations = Situation(rest, torch.eye(STATES), rest[:, None], rest, rest)
     takeover = (torch.arange(4) == TAKEOVER)[:, None]
-    return Trajectory(situations, action * takeover.float(), takeover, torch.tensor([0, 0, 0, 1.0]), True, True)
+    return Trajectory(
+        situations,
+        action * takeover.float(),
+        -action * takeover.float(),
+        takeover,
+        torch.tensor([0, 0, 0, 1.0]),
+        True,
+        True,
+    )
 
 
 def learner_on(trajectory, **settings):
     torch.manual_seed(0)
-    common = {"discount": DISCOUNT, "bonus": BONUS, "feature_noise": 0, "target_rate": 0.1, "lr": 1e-3}
+    common = {
+        "discount": DISCOUNT,
+        "bonus": BONUS,
+        "feature_noise": 0,
+        "target_rate": 0.1,
+        "lr": 1e-3,
+        "weight_decay": 0,
+    }
     residual = small_residual(STATES, actions=1, horizon=1, features=1)
     learner = Learner(residual, LearnerSettings(critic_width=32, batch_size=32, **common | settings), CPU)
     learner.replay.add(trajectory)
@@ -69,3 +87,72 @@ def test_a_restored_learner_goes_on_identically():
     first.train(10, seed=1)
     second.load_state_dict({name: tensor.clone() for name, tensor in first.state_dict().items()})
     assert first.train(10, seed=2) == second.train(10, seed=2)
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [("bc-rl", TRUE_VALUES), ("hil", TRUE_VALUES), ("rlif", [-DISCOUNT, -1, 0, 0])],
+)
+def test_what_a_baselines_critic_values(method, expected):
+    learner = learner_on(corridor(), critic_warmup=10_000, method=method)
+    learner.train(400, seed=0)
+    assert values(learner)[1] == pytest.approx(expected, abs=0.03)
+
+
+def test_pvp_prefers_the_operators_action_and_ignores_the_reward():
+    learner = learner_on(corridor(action=0.6), critic_warmup=10_000, method="pvp")
+    learner.train(400, seed=0)
+    now, windows, _ = learner.replay[torch.arange(4)]
+    overridden = learner.critics(learner.residual.encode(now), windows.proposal)[:, TAKEOVER]
+    assert overridden.tolist() == pytest.approx([-1, -1], abs=0.05)
+    taken, last = values(learner)[0][TAKEOVER:]
+    assert taken > 0.8 and last == pytest.approx(0, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("method", "takeovers", "demos", "robot"),
+    [
+        ("qoil", True, False, False),
+        ("one-critic", True, False, False),
+        ("bc-rl", True, False, False),
+        ("qoil-no-bc", False, False, False),
+        ("hil", False, False, False),
+        ("hg-dagger", True, True, False),
+        ("sirius", True, True, True),
+    ],
+)
+def test_what_each_method_clones_as_published(method, takeovers, demos, robot):
+    def clones(trajectory):
+        learner = learner_on(trajectory, method=method, preset="published")
+        batch = learner.replay[torch.arange(4)]
+        return bool(learner._cloning_loss(batch, batch.now.base)[0] > 0)
+
+    alone = replace(corridor(), action=torch.full((4, 1), 0.5), takeover=torch.zeros(4, 1, dtype=torch.bool))
+    assert (clones(corridor(0.5)), clones(replace(alone, demo=True)), clones(alone)) == (takeovers, demos, robot)
+
+
+@pytest.mark.parametrize("method", ["hg-dagger", "sirius"])
+def test_imitation_has_no_critic_and_no_warm_up(method):
+    learner = learner_on(corridor(action=0.6), method=method)
+    learner.train(200, seed=0)
+    assert not any(weight.numel() for weight in learner.critics.parameters())
+    assert learner.acting(corridor().situations)[TAKEOVER].item() == pytest.approx(0.6, abs=0.05)
+
+
+def test_qoil_without_cloning_follows_the_bonus_to_the_operators_action():
+    helped = corridor(action=0.6)
+    learner = learner_on(helped, method="qoil-no-bc", anchor_weight=0, critic_warmup=200)
+    learner.replay.add(replace(helped, action=-helped.action, takeover=torch.zeros_like(helped.takeover)))
+    learner.train(400, seed=0)
+    assert learner.acting(helped.situations)[TAKEOVER].item() > 0.4
+
+
+def test_sirius_gives_each_kind_of_step_its_mass():
+    counts = torch.tensor([600.0, 100, 100, 200])
+    mass = dict(zip(Kind, (sirius_weights(counts) * counts / 1000).tolist(), strict=True))
+    assert mass == pytest.approx({Kind.TAKEOVER: 0.5, Kind.BEFORE_TAKEOVER: 0.002, Kind.DEMO: 0.2, Kind.ROBOT: 0.298})
+
+
+def test_the_preset_turns_off_only_the_additions_that_are_not_set():
+    settings = LearnerSettings(preset="published", critic_warmup=7)
+    assert (settings.anchor_weight, settings.overlap, settings.critic_warmup, settings.bonus) == (0, False, 7, 0.1)

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qoil.rl.replay import Replay, Trajectory
+from qoil.rl.replay import Kind, Replay, Trajectory
 from tests.helpers import CPU, random_situations, small_residual
 
 HORIZON, DISCOUNT = 4, 0.9
@@ -13,7 +13,9 @@ def trajectory(takeover, terminated=True, succeeded=True):
     steps = len(takeover)
     situations = random_situations(small_residual(horizon=HORIZON), steps + 1)
     flags = torch.tensor(takeover)[:, None].expand(-1, 2)
-    return Trajectory(situations, torch.rand(steps, 2), flags, torch.rand(steps), terminated, succeeded)
+    return Trajectory(
+        situations, torch.rand(steps, 2), torch.rand(steps, 2), flags, torch.rand(steps), terminated, succeeded
+    )
 
 
 @given(st.lists(st.tuples(st.lists(st.booleans(), min_size=1, max_size=9), st.booleans()), min_size=1, max_size=4))
@@ -47,3 +49,13 @@ def test_a_failed_episode_is_no_anchor():
     replay = Replay(HORIZON, DISCOUNT, CPU)
     replay.add(trajectory([False] * 5, succeeded=False))
     assert not replay[torch.arange(5)].windows.anchored.any()
+
+
+def test_without_overlap_each_step_is_in_one_window_and_has_its_kind():
+    replay = Replay(HORIZON, DISCOUNT, CPU, overlap=False)
+    replay.add(trajectory([False] * 18 + [True] * 3 + [False] * 2))
+    windows = replay[torch.arange(len(replay))].windows
+    kinds = [Kind.ROBOT] * 3 + [Kind.BEFORE_TAKEOVER] * 15 + [Kind.TAKEOVER] * 3 + [Kind.ROBOT] * 2
+    assert windows.kind[windows.executed > 0].tolist() == kinds
+    assert windows.provoked.tolist() == pytest.approx([0, 0, 0, 0, DISCOUNT, 0])
+    assert replay.counts.tolist() == [5, 15, 3, 0]

@@ -40,7 +40,7 @@ def serve(page: Page, port: int = 0) -> Iterator[str]:
         try:
             await web.TCPSite(runner, "127.0.0.1", port).start()
         except (OSError, OverflowError) as error:
-            raise UserError(f"The console cannot use port {port}: {error}. Choose another with --console-port.") from None
+            raise UserError(f"The console cannot use port {port}: {error}. Set another --console-port.") from None
 
     try:
         asyncio.run_coroutine_threadsafe(start(), loop).result()

@@ -1,13 +1,13 @@
 """Every field of a recipe. `docs/recipes.md` says what each one means."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from qoil.pipeline.recipe.rig import LeaderSettings, PersonSettings, RigSettings
 from qoil.pipeline.recipe.sim import MazeSettings, PamSettings, SimRobotSettings
-from qoil.rl.settings import LearnerSettings
+from qoil.rl.settings import LearnerSettings, MethodName
 from qoil.settings import Settings
 from qoil.vla.settings import DemoSettings, FinetuneSettings, VlaSettings
 
@@ -16,6 +16,7 @@ class ResidualSettings(Settings):
     pretrained: str | None = None  # a folder or a Hub id to start from
     horizon: PositiveInt = 8
     width: int = Field(256, ge=1, le=4096)
+    depth: int = Field(2, ge=1, le=10)
     components: int = Field(64, ge=1, le=4096)
 
 
@@ -32,6 +33,19 @@ class EvaluateSettings(Settings):
     others: dict[str, str] = Field(default_factory=dict)  # more residuals on the same base, by name
 
 
+class CompareSettings(Settings):
+    methods: tuple[MethodName, ...] = Field(("qoil", "bc-rl", "hil", "hg-dagger"), min_length=1)
+    seeds: tuple[NonNegativeInt, ...] = Field((0, 1, 2), min_length=1)
+    # By name, changes to the recipe that every method is run under.
+    settings: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], dict[str, Any]] = Field({"default": {}}, min_length=1)
+    every: PositiveInt = 1000  # training steps between evaluations
+    trials: PositiveInt = 30
+    target: float = Field(0.8, gt=0, le=1)
+    stop_at_target: bool = False
+    workers: PositiveInt | None = None  # one for each core by default
+    ray: str | None = None  # a cluster's address
+
+
 class Recipe(Settings):
     version: Literal[1] = 1
     out: Path
@@ -40,11 +54,12 @@ class Recipe(Settings):
     robot: SimRobotSettings | MazeSettings | RigSettings = Field(discriminator="type")
     operator: PamSettings | PersonSettings = Field(discriminator="type")
     demos: DemoSettings = DemoSettings()
-    vla: VlaSettings | None = VlaSettings()  # None learns from scratch, with no base and no demos
+    vla: VlaSettings | None = VlaSettings()  # None learns from scratch, with no base
     finetune: FinetuneSettings = FinetuneSettings()
     residual: ResidualSettings = ResidualSettings()
     online: OnlineSettings = OnlineSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+    compare: CompareSettings = CompareSettings()
 
     @field_validator("out")
     @classmethod
@@ -63,6 +78,14 @@ class Recipe(Settings):
     def scripted(self) -> bool:
         return isinstance(self.operator, PamSettings) or bool(getattr(self.operator, "stand_in", None))
 
+    @property
+    def state_based(self) -> bool:
+        return isinstance(self.robot, MazeSettings) or getattr(self.robot, "state_based", False)
+
+    @property
+    def uses_demos(self) -> bool:
+        return not isinstance(self.robot, MazeSettings)
+
     def for_evaluation(self) -> Self:
         """A simulated task scores itself, so nobody need sit through its trials."""
         return self if isinstance(self.robot, RigSettings) else self.model_copy(update={"operator": PamSettings()})
@@ -78,8 +101,12 @@ class Recipe(Settings):
             )
         if not on_rig and (isinstance(device, LeaderSettings) or getattr(self.operator, "stand_in", None)):
             raise ValueError("A leader or a stand-in needs a robot of type lerobot.")
-        if isinstance(self.robot, MazeSettings) != (self.vla is None):
-            raise ValueError("The maze needs `vla: null`, and every other robot needs a VLA.")
+        if isinstance(self.robot, MazeSettings) and self.vla:
+            raise ValueError("The maze needs `vla: null`.")
+        if (not self.vla or self.vla.state_mlp) and not self.state_based:
+            raise ValueError("Without a VLA nothing sees the cameras. It needs a simulated robot that is state_based.")
+        if getattr(getattr(self.operator, "stand_in", None), "expert", None):
+            raise ValueError("operator.stand_in.expert: a stand-in can use only the task's script.")
         if taken := {"base", "residual"} & set(self.evaluate.others):
             raise ValueError(f"evaluate.others: the name '{taken.pop()}' is taken. Choose another.")
         return self

@@ -1,21 +1,30 @@
 """The robot and operator blocks of a recipe in simulation."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from qoil.settings import Settings
+
+type Gate = Literal["pam", "suboptimality", "random"]
 
 
 class SimRobotSettings(Settings):
     type: Literal["sim"]
     task: str
-    cameras: tuple[str, ...] = Field(("robot0_eye_in_hand",), min_length=1)
+    cameras: tuple[str, ...] = ("robot0_eye_in_hand",)
+    state_based: bool = False  # the state includes the objects' poses, which no real robot has
     image_size: int = Field(64, ge=16, le=2048)
     max_steps: int = Field(100, ge=1, le=100_000)
     reach: float = Field(1.0, ge=0, le=2)
     grip_reach: float = Field(2.0, ge=0, le=2)
     noise: float = Field(0.08, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _senses_the_scene(self) -> Self:
+        if not self.cameras and not self.state_based:
+            raise ValueError("Name a camera, or set state_based.")
+        return self
 
 
 class MazeSettings(Settings):
@@ -26,6 +35,8 @@ class MazeSettings(Settings):
 
 class PamSettings(Settings):
     type: Literal["pam"] = "pam"
+    gate: Gate = "pam"
+    expert: str | None = None  # a run folder whose policy and critic replace the task's script
     window: PositiveInt = 12
     delta: float = Field(0.0, ge=-1, le=1)
     alpha: float = Field(0.6, ge=0, le=1)
@@ -42,3 +53,9 @@ class PamSettings(Settings):
         if steps[0] > steps[1]:
             raise ValueError("Give the shortest takeover first, then the longest.")
         return steps
+
+    @model_validator(mode="after")
+    def _random_gate_fires(self) -> Self:
+        if self.gate == "random" and not self.beta:
+            raise ValueError("The random gate takes over with chance `beta` on each step. Set it above 0.")
+        return self

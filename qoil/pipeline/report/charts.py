@@ -1,13 +1,14 @@
 """The report's charts, as SVG images."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
 
 from qoil.pipeline.episode import Episode
 from qoil.pipeline.tally import RECENT, Tally
@@ -25,7 +26,7 @@ def training_curves(episodes: Iterable[Episode]) -> dict[str, bytes]:
         ("Episodes finished without help", success, BLUE),
         ("Steps under takeover", share, ORANGE),
     ):
-        axes = _axes(height=2.8)
+        axes = new_axes(height=2.8)
         axes.plot(steps, values, color=colour, linewidth=2)
         axes.set(xlabel=f"Training steps (each point covers the last {RECENT} episodes)", ylim=(0, 1.03))
         axes.set_xlim(left=0)
@@ -37,7 +38,7 @@ def training_curves(episodes: Iterable[Episode]) -> dict[str, bytes]:
 
 def funnel(policies: Mapping[str, Any]) -> bytes:
     stages = list(next(iter(policies.values()))["stages"])
-    axes = _axes(height=1 + 0.22 * len(stages) * (len(policies) + 0.5), width=9.6)
+    axes = new_axes(height=1 + 0.22 * len(stages) * (len(policies) + 0.5), width=9.6)
     height, groups = 0.8 / len(policies), []
     for index, score in enumerate(policies.values()):
         colour = _POLICY_COLOURS[(index + ("base" not in policies)) % len(_POLICY_COLOURS)]
@@ -55,13 +56,26 @@ def funnel(policies: Mapping[str, Any]) -> bytes:
     return svg(axes)
 
 
+def progress_before_takeovers(stints: Sequence[NDArray], steps: int = 40) -> bytes:
+    """Each stint is the progress up to the step of a takeover."""
+    steps = min(steps, max(map(len, stints)))
+    lines = [np.pad(stint - stint[-1], (steps, 0), constant_values=np.nan)[-steps:] for stint in stints]
+    low, median, high = np.nanpercentile(lines, [25, 50, 75], axis=0)
+    axes, before = new_axes(height=3.2, width=9.6), np.arange(1 - steps, 1)
+    axes.plot(before, median, color=BLUE, linewidth=2)
+    axes.fill_between(before, low, high, color=BLUE, alpha=0.15, linewidth=0)
+    axes.set(xlabel="Steps before the takeover (median and quartiles)", ylabel="Progress, from that at takeover")
+    axes.grid(axis="y", alpha=0.25)
+    return svg(axes)
+
+
 def svg(axes: Axes) -> bytes:
     image = io.BytesIO()
     axes.figure.figure.savefig(image, format="svg")
     return image.getvalue()
 
 
-def _axes(height: float, width: float = 4.8) -> Axes:
+def new_axes(height: float, width: float = 4.8) -> Axes:
     axes = Figure((width, height), layout="constrained").subplots()
     axes.spines[["top", "right"]].set_visible(False)
     return axes

@@ -10,17 +10,16 @@ from numpy.typing import NDArray
 
 from qoil.pipeline.episode import Episode, EpisodeStore
 from qoil.pipeline.experience import episode_trajectory
-from qoil.pipeline.history import LEARNER, LEARNER_VERSION
+from qoil.pipeline.history import open_learner
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.sim import maze
 from qoil.residual.checkpoint import load_residual
 from qoil.residual.network import Residual, Situation
 from qoil.rl.learner import Learner
-from qoil.weights import read_tensors
+from qoil.rl.methods import METHODS
 
 SAMPLES_PER_CELL = 6
 SIDE = len(maze.PLAN) * SAMPLES_PER_CELL * 6  # pixels
-_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,10 @@ class Picture:
 
 
 def learned_pictures(run: RunFolder) -> list[Picture]:
-    learner = Learner(load_residual(run.residual), run.recipe.online, _CPU)
-    learner.load_state_dict(read_tensors(run.residual / LEARNER, LEARNER_VERSION)[0])
+    learner = open_learner(run)
+    routes = _routes(learner.acting, EpisodeStore(run.episodes))
+    if not METHODS[run.recipe.online.method].targets:
+        return [routes]
     task, optimistic = _values(learner)
     if learner.task == learner.optimistic:
         pictures = [_heat_map("The one critic", task)]
@@ -42,14 +43,14 @@ def learned_pictures(run: RunFolder) -> list[Picture]:
             _heat_map("Optimistic critic", optimistic),
             _heat_map("Optimistic minus task", optimistic - task, full_scale=max(run.recipe.online.bonus, 0.01)),
         ]
-    return [*pictures, _routes(learner.averaged, EpisodeStore(run.episodes))]
+    return [*pictures, routes]
 
 
 def one_critic_picture(run: RunFolder) -> Picture:
     """What a single critic makes of the same episodes, after as many updates."""
     settings = run.recipe.online.model_copy(update={"method": "one-critic"})
     torch.manual_seed(run.recipe.seed)
-    learner = Learner(Residual(load_residual(run.residual).config), settings, _CPU)
+    learner = Learner(Residual(load_residual(run.residual).config), settings, torch.device("cpu"))
     for index, episode in enumerate(EpisodeStore(run.episodes)):
         if episode.outcome != "discarded":
             learner.replay.add(episode_trajectory(episode, torch.zeros(len(episode) + 1, 0), 1, 0))
@@ -68,8 +69,8 @@ def _values(learner: Learner) -> tuple[NDArray, NDArray]:
     """Of the policy's own action at each point, and NaN in the walls."""
     side = len(maze.PLAN) * SAMPLES_PER_CELL
     along = (0.5 - (np.arange(side) + 0.5) / side) * len(maze.PLAN)
-    grid = _situations(learner.averaged, np.stack(np.meshgrid(along, along, indexing="ij"), -1).reshape(-1, 2))
-    values = learner.targets(learner.averaged.encode(grid), learner.averaged(grid)).view(-1, side, side).numpy()
+    grid = _situations(learner.acting, np.stack(np.meshgrid(along, along, indexing="ij"), -1).reshape(-1, 2))
+    values = learner.targets(learner.acting.encode(grid), learner.acting(grid)).view(-1, side, side).numpy()
     values[:, maze.WALLS.repeat(SAMPLES_PER_CELL, 0).repeat(SAMPLES_PER_CELL, 1)] = np.nan
     return values[learner.task].mean(0), values[learner.optimistic].mean(0)
 

@@ -1,18 +1,15 @@
-"""report.html: one file, with everything inside it."""
+"""report.html: the verdict, the curves, the funnel and the videos."""
 
-from base64 import b64encode
 from typing import Any
-
-from jinja2 import Environment, PackageLoader
 
 from qoil.pipeline.episode import EpisodeStore
 from qoil.pipeline.recipe.sim import MazeSettings
 from qoil.pipeline.report import charts, summary
 from qoil.pipeline.report.maze_maps import Picture, learned_pictures, one_critic_picture
+from qoil.pipeline.report.template import write_page
 from qoil.pipeline.report.video import episode_video
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.trials import Contestant
-from qoil.storage import atomic
 
 FILMED_STARTS = 3  # the first ones, whatever happened in them
 
@@ -21,10 +18,11 @@ def write_report(run: RunFolder, results: dict[str, Any], contestants: dict[str,
     starts = []
     for trial in range(min(FILMED_STARTS, run.recipe.evaluate.trials)):
         episodes = {name: entry.store.read(entry.counted[trial]) for name, entry in contestants.items()}
-        starts.append([(name, episode, episode_video(episode, fps)) for name, episode in episodes.items()])
-    templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
-    templates.filters["base64"] = lambda data: b64encode(data).decode()
-    page = templates.get_template("report.html").render(
+        if episodes["residual"].frames:
+            starts.append([(name, episode, episode_video(episode, fps)) for name, episode in episodes.items()])
+    write_page(
+        run.report,
+        "report.html",
         recipe=run.recipe,
         results=results,
         fps=fps,
@@ -37,8 +35,6 @@ def write_report(run: RunFolder, results: dict[str, Any], contestants: dict[str,
         starts=starts,
         pictures=_maze_pictures(run),
     )
-    with atomic(run.report) as draft:
-        draft.write_text(page, encoding="utf-8")
 
 
 def _maze_pictures(run: RunFolder) -> list[Picture]:

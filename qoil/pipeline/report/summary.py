@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from rich.table import Table
-from rich.text import Text
-
 SIGNIFICANCE = 0.05
 COLUMNS = ("Policy", "Unassisted success", "95% interval", "Against base", "Median time")
 
@@ -36,13 +33,6 @@ def rows(results: dict[str, Any]) -> list[tuple[str, ...]]:
         against = f"+{test['gained']} -{test['lost']}, p = {test['p_value']:.2g}" if test else ""
         interval = "{:.0%} to {:.0%}".format(*score["interval"])
         table.append((name, _rate(score), interval, against, "" if seconds is None else f"{seconds:.1f} s"))
-    return table
-
-
-def results_table(results: dict[str, Any]) -> Table:
-    table = Table(*COLUMNS)
-    for row in rows(results):
-        table.add_row(*map(Text, row))
     return table
 
 

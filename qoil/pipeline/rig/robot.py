@@ -139,7 +139,7 @@ class RigRobot:
             if not may_move():
                 self.stop()
                 return False
-            steps = np.abs(remaining / self.spec.limits.max_step).max() / self._settings.homing_speed
+            steps = np.abs(remaining / np.array(self.spec.limits.max_step)).max() / self._settings.homing_speed
             self.send(self._limiter.command + remaining / max(steps, 1))
             stuck_steps = 0 if (np.abs(self._limiter.velocity) > close / 10).any() else stuck_steps + 1
             if stuck_steps > self._settings.fps:

@@ -25,6 +25,9 @@ def sim_spec(settings: SimRobotSettings) -> RobotSpec:
     axes = ("x", "y", "z", "yaw") if task.turns else ("x", "y", "z")
     action = tuple(f"{arm}_{value}" for arm in task.arms for value in (*(f"{axis}.vel" for axis in axes), "grip"))
     state = tuple(f"{arm}_{value}" for arm in task.arms for value in (*axes, "opening"))
+    if settings.state_based:
+        pose = ("x", "y", "z", "cos", "sin") if task.turns else ("x", "y", "z")
+        state += tuple(f"{body}_{value}" for body in task.objects for value in pose)
     cameras = dict.fromkeys(settings.cameras, (settings.image_size, settings.image_size))
     size = len(action)
     return RobotSpec(
@@ -63,7 +66,9 @@ class SimRobot:
     def __init__(self, settings: SimRobotSettings) -> None:
         self.spec = sim_spec(settings)
         self.task = build_task(settings.task)
-        self._cameras = Cameras(self.task.env.sim.model._model, settings.cameras, settings.image_size)
+        self._objects = self.task.objects if settings.state_based else ()
+        model = self.task.env.sim.model._model
+        self._cameras = Cameras(model, settings.cameras, settings.image_size) if settings.cameras else None
 
     def reset(self, seed: int) -> None:
         with seeded(seed):
@@ -73,8 +78,12 @@ class SimRobot:
 
     def observe(self) -> Observation:
         state = [[*hand.position, *([hand.yaw] if self.task.turns else []), hand.opening] for hand in self.task.hands]
-        images = self._cameras.capture(self.task.env.sim.data._data)
-        return Observation(np.array(state, np.float32).ravel(), images, self._limiter.command, self._limiter.velocity)
+        for body in self._objects:
+            state.append([*self.task.position(body), *(self.task.rotation(body)[:2, 0] if self.task.turns else [])])
+        images = self._cameras.capture(self.task.env.sim.data._data) if self._cameras else {}
+        return Observation(
+            np.concatenate(state, dtype=np.float32), images, self._limiter.command, self._limiter.velocity
+        )
 
     def send(self, action: Vector) -> Vector:
         command = self._limiter.limit(action)
@@ -89,7 +98,8 @@ class SimRobot:
         pass  # it moves only when it is sent a command
 
     def close(self) -> None:
-        self._cameras.close()
+        if self._cameras:
+            self._cameras.close()
 
 
 @contextmanager

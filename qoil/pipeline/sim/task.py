@@ -16,6 +16,7 @@ type Point = tuple[float, float, float]
 
 class Task(ABC):
     stages: ClassVar[tuple[str, ...]]  # the last is success
+    objects: ClassVar[tuple[str, ...]]  # the bodies whose poses a state-based recipe sees
     arms: ClassVar[tuple[str, ...]] = ("arm",)
     turns: ClassVar[bool] = False  # whether each arm's action has a yaw, between z and the grip
     view: ClassVar[tuple[Point, Point] | None] = None  # where the `agentview` camera stands, and what it looks at

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 from qoil.errors import UserError
+from qoil.hardware import best_device
 from qoil.pipeline.artifacts import (
     instruction_for,
     open_base,
@@ -20,9 +22,8 @@ from qoil.pipeline.robots import rig_driver, robot_spec, robot_spec_for_demos
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.station import open_station
 from qoil.residual.checkpoint import find_residual, load_residual, require_base
-from qoil.vla.checkpoint import load_checkpoint
+from qoil.vla.checkpoint import STATE_MLP, load_checkpoint
 from qoil.vla.start import planned_steps
-from qoil.weights import best_device
 
 type Check = tuple[str, Callable[[], object]]
 
@@ -88,8 +89,13 @@ def _stored_work_checks(run: RunFolder) -> Iterator[Check]:
         if has_vla and not run.residual.exists():
             yield "fine-tuned VLA", lambda: open_base(run, demos)
     elif has_vla:
-        yield "fine-tuned VLA", lambda: load_checkpoint(vla_folder(run), best_device())
+        yield "fine-tuned VLA", lambda: _load_vla(vla_folder(run))
 
 
 def _load_other(name: str, source: str) -> None:
     load_residual(find_residual(source, f"evaluate.others.{name}"))
+
+
+def _load_vla(folder: Path) -> None:
+    if not (folder / STATE_MLP).exists():
+        load_checkpoint(folder, best_device())

@@ -17,8 +17,8 @@ MAX_FAILURES_IN_A_ROW = 30
 
 def collect(run: RunFolder, page: Page | None = None) -> None:
     recipe = run.recipe
-    if not recipe.vla:
-        raise UserError("This recipe has no VLA, and so no use for demos.")
+    if not recipe.uses_demos:
+        raise UserError("The maze has no use for demos.")
     if recipe.demos.path or run.demos.exists():
         console.print(f"collect: the demos are in {recipe.demos.path or run.demos}.")
         return

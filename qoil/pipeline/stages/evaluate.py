@@ -5,14 +5,14 @@ from typing import Any
 
 from qoil.pipeline.artifacts import open_residual, residual_folder
 from qoil.pipeline.console.page import Page
-from qoil.pipeline.display import console, progress
+from qoil.pipeline.display import console, progress, show_table
 from qoil.pipeline.episode import EpisodeStore
 from qoil.pipeline.interfaces import RobotSpec
 from qoil.pipeline.loop import Station, run_episode, save_episode
 from qoil.pipeline.policy import PlanFollower
 from qoil.pipeline.recipe.schema import Recipe
 from qoil.pipeline.report.page import write_report
-from qoil.pipeline.report.summary import results_table, verdict
+from qoil.pipeline.report.summary import COLUMNS, rows, verdict
 from qoil.pipeline.robots import robot_spec
 from qoil.pipeline.run_folder import RESULTS_VERSION, RunFolder
 from qoil.pipeline.scores import paired_test, score
@@ -49,7 +49,7 @@ def evaluate(run: RunFolder, page: Page | None = None) -> None:
         results = _results(run, spec, contestants)
         write_json(run.results, results)
         write_report(run, results, contestants, spec.layout.fps)
-    console.print(results_table(results))
+    show_table(COLUMNS, rows(results))
     console.print(f"{verdict(results)}\nReport: {run.report}")
 
 

@@ -14,12 +14,18 @@ from qoil.vla.start import planned_steps
 
 
 def run(run: RunFolder, page: Page | None = None) -> None:
-    _refuse_what_would_fail_later(run)
-    if run.recipe.vla:
-        collect(run, page)
-        finetune(run)
+    prepare(run, page)
     online(run, page)
     evaluate(run, page)
+
+
+def prepare(run: RunFolder, page: Page | None = None) -> None:
+    """The stages before `online`."""
+    _refuse_what_would_fail_later(run)
+    if run.recipe.uses_demos:
+        collect(run, page)
+    if run.recipe.vla:
+        finetune(run)
 
 
 def _refuse_what_would_fail_later(run: RunFolder) -> None:

@@ -24,6 +24,7 @@ LOOKOUT = np.array([0, 0.22, DROP_HEIGHT])
 
 class Bag(Task):
     stages = ("handle held", "mouth open", "first item in", "second item in", "bag lifted")
+    objects = (HANDLE, "bag", *ITEMS)
     arms = ("left", "right")
     view = ((0.62, 0.0, 1.38), (0.0, 0.0, 0.93))
 

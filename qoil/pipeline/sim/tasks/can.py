@@ -18,6 +18,7 @@ DROP = np.array([0.19, 0.39, 1.01])
 
 class Can(Task):
     stages = ("can grasped", "can over its bin", "can placed")
+    objects = (CAN,)
     view = ((0.45, -0.25, 1.35), (0.1, -0.25, 0.85))
 
     def build(self, **options: Any) -> Any:

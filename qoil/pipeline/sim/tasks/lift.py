@@ -17,6 +17,7 @@ TABLE_HEIGHT = 0.8
 
 class Lift(Task):
     stages = ("cube grasped", "cube lifted")
+    objects = ("cube_main",)
 
     def build(self, **options: Any) -> Any:
         placement = UniformRandomSampler(

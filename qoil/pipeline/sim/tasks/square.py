@@ -28,6 +28,7 @@ MAX_YAW = 2.0
 
 class Square(Task):
     stages = ("nut grasped", "nut on the peg", "nut at the bottom")
+    objects = (NUT,)
     turns = True
     view = ((0.25, 0.42, 1.15), (0.04, 0.15, 0.85))
 

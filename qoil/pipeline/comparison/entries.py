@@ -1,0 +1,43 @@
+"""The runs that make up a comparison."""
+
+from dataclasses import dataclass
+from itertools import product
+
+from qoil.errors import UserError
+from qoil.pipeline.recipe.files import merge
+from qoil.pipeline.recipe.load import validate
+from qoil.pipeline.recipe.schema import Recipe
+from qoil.pipeline.run_folder import RunFolder
+
+# What the shared demos and base depend on, and what a comparison sets for itself.
+SHARED = ("out", "seed", "instruction", "demos", "vla", "finetune", "compare")
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: str  # the same for each seed
+    recipe: Recipe
+
+
+def entries(run: RunFolder) -> list[Entry]:
+    recipe, compare, root = run.recipe, run.recipe.compare, run.root.resolve()
+    if recipe.on_the_clock:
+        raise UserError("`compare` needs the simulated operator, of type pam.")
+    # Only what the user set, so that a preset in `settings` can fill in the rest.
+    shared = recipe.model_dump(mode="json", exclude_unset=True)
+    if recipe.uses_demos and not recipe.demos.path:
+        shared = merge(shared, {"demos": {"path": str(root / "demos")}})
+    if recipe.vla and not recipe.vla.finetuned:
+        shared = merge(shared, {"vla": {"finetuned": str(root / "vla")}})
+
+    found = {}
+    for (name, changes), method, seed in product(compare.settings.items(), compare.methods, compare.seeds):
+        if fixed := [key for key in SHARED if key in changes]:
+            raise UserError(f"compare.settings.{name} cannot change `{fixed[0]}`, which every run shares.")
+        out = root / "compare" / name / method / f"seed-{seed}"
+        fields = merge(merge(shared, {"online": {"method": method}, "seed": seed, "out": out}), changes)
+        own = validate(fields, f"compare.settings.{name}")
+        if own.online.method != method:
+            raise UserError(f"compare.settings.{name} cannot set online.method. List it in compare.methods.")
+        found[out] = Entry(method if name == "default" else f"{method}, {name}", own)
+    return list(found.values())

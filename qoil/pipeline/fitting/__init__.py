@@ -1,0 +1,1 @@
+"""Fits the simulated operator to recorded takeovers."""

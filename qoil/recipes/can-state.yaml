@@ -1,0 +1,9 @@
+# Can from the simulator's state, on a small MLP as base (state-based). Cheap enough for wide comparisons.
+extends: can
+
+robot: {state_based: true, cameras: []}
+operator: {noise: 0.6}
+demos: {count: 4}  # with more, the MLP needs no help
+vla: {state_mlp: true}
+finetune: {steps: 1500, batch_size: 64}
+online: {steps: 20000}

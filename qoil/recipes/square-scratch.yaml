@@ -1,0 +1,6 @@
+# Square with no base, from the simulator's state (state-based), with the paper's large ensembles. Wants a GPU.
+extends: lift-scratch
+instruction: Put the square nut on the square peg
+
+robot: {task: square, max_steps: 240}
+operator: {noise: 0.3, demo_noise: 0.15}
