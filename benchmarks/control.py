@@ -183,7 +183,7 @@ def main() -> None:
             online(run, page)
         episodes = list(EpisodeStore(run.episodes))
         delays = [
-            each.takeover.any(-1).argmax() - step for each, step in zip(episodes, SCRIPT.takeover_steps, strict=True)
+            each.taken_over.argmax() - step for each, step in zip(episodes, SCRIPT.takeover_steps, strict=True)
         ]
         late, memory = SCRIPT.late[: sum(map(len, episodes[:long_episodes]))], SCRIPT.memory[long_episodes:]
         result = {

@@ -15,4 +15,4 @@ def _use_fastest_exact_products() -> None:
     """
     abilities = torch.cpu.get_capabilities()
     if abilities.get("avx512_bf16") and not abilities.get("amx_bf16"):
-        torch.backends.mkldnn.matmul.fp32_precision = "bf16"
+        torch.backends.mkldnn.matmul.fp32_precision = "bf16"  # type: ignore[attr-defined]

@@ -46,8 +46,13 @@ class Episode:
         return self.outcome == "success"
 
     @property
+    def taken_over(self) -> NDArray[np.bool_]:
+        """For each step, whether the operator controlled any arm."""
+        return self.takeover.max(-1)
+
+    @property
     def operator_steps(self) -> int:
-        return int(self.takeover.any(-1).sum())
+        return int(self.taken_over.sum())
 
     @property
     def succeeded_alone(self) -> bool:

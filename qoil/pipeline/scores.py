@@ -35,6 +35,6 @@ def paired_test(base: Sequence[Episode], other: Sequence[Episode]) -> dict[str, 
 def _stages_alone(trial: Episode, stages: int) -> int:
     if trial.succeeded_alone:
         return stages
-    taken_over = trial.takeover.any(-1)
+    taken_over = trial.taken_over
     alone_until = int(taken_over.argmax()) if taken_over.any() else len(trial)
     return min(int(trial.stage[: alone_until + 1].max()), stages - 1)

@@ -38,11 +38,16 @@ finetune:
   batch_size: 64
   save_every: 1000
 
+residual:
+  components: 192
+
 online:
   steps: 54000  # half an hour of motion
   updates_per_step: 2
   discount: 0.998
   stage_reward: 0.5
+  bc_weight: 10
+  anchor_weight: 5
   keep_every: 5
 
 evaluate:

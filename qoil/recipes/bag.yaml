@@ -11,7 +11,13 @@ operator:
   noise: 0.3
   demo_noise: 0.08
 
+vla:
+  backbone: {chunk_size: 16, max_action_dim: 8}
+
+finetune:
+  steps: 4500
+
 online:
-  steps: 50000
+  steps: 32000
   discount: 0.995
   stage_reward: 0.5

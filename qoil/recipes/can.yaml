@@ -18,5 +18,11 @@ vla:
 finetune:
   steps: 2500
 
+residual:
+  components: 192
+
 online:
-  steps: 30000
+  steps: 20000
+  feature_noise: 0.5
+  bc_weight: 10  # on a long task the critics' early errors would otherwise drown the operator
+  anchor_weight: 5

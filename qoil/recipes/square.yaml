@@ -9,3 +9,6 @@ robot:
 operator:
   noise: 0.28
   demo_noise: 0.1
+
+online:
+  steps: 24000

@@ -41,6 +41,7 @@ def smolvla_config(settings: BackboneSettings, folder: Path, device: torch.devic
         resize_imgs_with_padding=(settings.image_size, settings.image_size),
         chunk_size=settings.chunk_size,
         n_action_steps=settings.chunk_size,
+        max_action_dim=settings.max_action_dim,
         num_steps=settings.denoising_steps,
         optimizer_lr=1e-3,  # SmolVLA's own rate is for an expert that is already trained
         device=device.type,

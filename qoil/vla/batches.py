@@ -11,6 +11,7 @@ from torch import Tensor
 
 from qoil.vla.checkpoint import Checkpoint
 from qoil.vla.demos import Demos, Images
+from qoil.vla.lean import make_lean
 from qoil.vla.vision import TOKENS, Vision
 
 ENCODING_BATCH = 16
@@ -25,6 +26,7 @@ class Batches:
     def cache_tokens(self, file: Path) -> Iterator[int]:
         """Encode every frame into `file`, yielding the count so far. It is mapped, so it may outgrow memory."""
         vision, demos = Vision(self.checkpoint.policy), self.demos
+        make_lean(self.checkpoint.policy)
         with file.open("wb") as cache:
             for frames in demos.batches(ENCODING_BATCH):
                 rows = slice(frames.start, frames.stop)

@@ -11,6 +11,7 @@ from qoil.errors import UserError
 from qoil.layout import Layout
 from qoil.vla.checkpoint import STATE_MLP, content_hash, load_checkpoint
 from qoil.vla.demos import Images, camera_name
+from qoil.vla.lean import make_lean
 from qoil.vla.state_mlp import FrozenStateMlp
 from qoil.vla.vision import TOKENS, SpareEncoder, Vision, has_readable_tokens, pool
 
@@ -21,6 +22,7 @@ class FrozenVla:
         self.identity = content_hash(folder)
         self.instruction = instruction
         policy = self.checkpoint.policy.eval().requires_grad_(False)
+        make_lean(policy)
         self.chunk_size = len(policy.config.action_delta_indices)
         self._layout, self._device = layout, device
         self._require_layout(folder)

@@ -27,6 +27,7 @@ class BackboneSettings(Settings):
     expert_width: float = Field(0.25, gt=0, le=2)
     image_size: int = Field(64, gt=0, le=2048, multiple_of=64)
     chunk_size: int = Field(32, ge=1, le=1000)
+    max_action_dim: int = Field(32, ge=1, le=1024)  # shorter actions are padded to this with noise
     denoising_steps: int = Field(4, ge=1, le=1000)
     shrink: bool = False  # tiny random weights in place of the pretrained ones, for tests
 

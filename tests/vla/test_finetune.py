@@ -21,6 +21,7 @@ from qoil.vla import finetune
 from qoil.vla.batches import Batches
 from qoil.vla.checkpoint import load_checkpoint
 from qoil.vla.frozen import FrozenVla
+from qoil.vla.lean import make_lean
 from tests.helpers import CPU, made_up_episode, qoil, smoke_folder
 
 CAMERA = "observation.images.robot0_eye_in_hand"
@@ -211,3 +212,25 @@ def test_a_misspelt_camera_is_not_dropped_silently(smoke_run):
     )
     with pytest.raises(UserError, match=r"takes the cameras \['robot0_eye_in_hand'\], not .*wirst"):
         FrozenVla(smoke_run / "vla", layout, "lift", CPU)
+
+
+@pytest.mark.parametrize("attention_mode", ["cross_attn", "self_attn"])
+def test_the_lean_pass_gives_lerobots_plans_and_gradients(smoke_run, attention_mode):
+    checkpoint = load_checkpoint(smoke_run / "vla", CPU)
+    policy, images = checkpoint.policy, {"robot0_eye_in_hand": torch.randint(256, (2, 3, 64, 64))}
+    policy.model.vlm_with_expert.attention_mode = attention_mode
+    if attention_mode == "self_attn":  # whose keys and values come from the expert's own tokens
+        first, second = policy.model.vlm_with_expert.lm_expert.layers
+        second.self_attn.k_proj, second.self_attn.v_proj = first.self_attn.k_proj, first.self_attn.v_proj
+    words = ["Lift", "Lift it, with more words than the other"]
+    batch = checkpoint.batch(images, torch.randn(2, 4), words, action=torch.randn(2, 32, 4))
+
+    def outputs():
+        torch.manual_seed(0)
+        trained = [weight for weight in policy.parameters() if weight.requires_grad]
+        return torch.autograd.grad(policy(batch)[0], trained), policy.predict_action_chunk(dict(batch))
+
+    stock = outputs()
+    make_lean(policy)
+    assert "forward" in vars(policy.model.vlm_with_expert)
+    torch.testing.assert_close(outputs(), stock, atol=1e-5, rtol=1e-4)

@@ -88,7 +88,7 @@ def _routes(residual: Residual, episodes: Iterable[Episode]) -> Picture:
     floor = np.where(maze.WALLS[..., None], [68, 58, 52], [243, 240, 238]).astype(np.uint8)
     picture = cv2.resize(floor, (SIDE, SIDE), interpolation=cv2.INTER_NEAREST)
     for episode in episodes:
-        for point in (maze.in_picture(episode.state[:-1][episode.takeover.any(-1)]) * SIDE).astype(int).tolist():
+        for point in (maze.in_picture(episode.state[:-1][episode.taken_over]) * SIDE).astype(int).tolist():
             cv2.circle(picture, point, 1, (13, 115, 217), -1)
     route = [maze.START]
     while len(route) < 200 and np.linalg.norm(route[-1] - maze.GOAL) >= maze.GOAL_RADIUS:

@@ -34,7 +34,7 @@ def fit_pam(run: RunFolder) -> None:
     progress = [each.progress for each in episodes.values()] if recorded else _learn_progress(run, episodes, held_out)
     fitting, testing = list[Stint](), list[Stint]()
     for (index, episode), values in zip(episodes.items(), progress, strict=True):
-        (testing if index in held_out else fitting).extend(stints_of(values, episode.takeover.any(-1)))
+        (testing if index in held_out else fitting).extend(stints_of(values, episode.taken_over))
     counts = [sum(stint.taken_over for stint in stints) for stints in (fitting, testing)]
     if min(counts) < MIN_TAKEOVERS:
         raise UserError(
@@ -78,7 +78,7 @@ def _learn_progress(run: RunFolder, episodes: dict[int, Episode], held_out: set[
 
 def _takeover_lengths(episodes: list[Episode]) -> dict[str, Any]:
     """A takeover that the episode's end cut short counts as lasting to the end only if it outlasted the others."""
-    takeovers = [(len(span), span.stop == len(each)) for each in episodes for span in spans(each.takeover.any(-1))]
+    takeovers = [(len(span), span.stop == len(each)) for each in episodes for span in spans(each.taken_over)]
     handed_back = [steps for steps, cut_short in takeovers if not cut_short]
     if not handed_back:
         return {"to_the_end": 1.0}

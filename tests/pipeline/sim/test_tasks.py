@@ -69,7 +69,8 @@ def test_one_arm_cannot_score_the_bag():
             if step == 0:
                 for item, x in (("green", -0.04), ("blue", 0.04)):
                     data.joint(item).qpos[:3] = task.position("bag") + np.array([x, 0, 0.035])
-            return [*task.expert()[:4], 0, 0, 0, OPEN] if task.position("bag")[2] < 0.95 else [0, 0, 0, CLOSE] * 2
+            lifting = [0, -0.1, 0.5 * (task.position("bag")[2] < 0.95), CLOSE]
+            return [*(lifting if step > 70 else task.expert()[:4]), 0, 0, 0, OPEN]
 
         assert drive(robot, 0, holder_alone)[1] <= 2
         assert task.position("bag")[2] > 0.9 and min(task.position(item)[2] for item in ("green", "blue")) > 0.9

@@ -1,0 +1,120 @@
+"""A whole SmolVLA fine-tune of 25 demos and 50 epochs, against `lerobot-train` from the same checkpoint.
+
+Ours is the whole command, from its start to the saved checkpoint. The peer is timed over a few steps and scaled.
+"""
+
+import argparse
+import math
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks.common import DEVICE, INSTRUCTION, finish, write_demos
+from qoil.pipeline.recipe.files import dump_yaml
+from qoil.vla.batches import Batches
+from qoil.vla.checkpoint import load_checkpoint, save_checkpoint
+from qoil.vla.demos import Demos
+from qoil.vla.settings import BackboneSettings, DemoSettings, FinetuneSettings, VlaSettings
+from qoil.vla.start import starting_checkpoint
+
+DEMOS, EPOCHS, BATCH, PEER_STEPS = 25, 50, 16, 7
+PIXELS = 512 if DEVICE.type == "cuda" else 128
+FRAMES_PER_DEMO = {"small": 8, "large": 40}
+
+
+def write_start(folder: Path, frames: int) -> None:
+    write_demos(folder / "demos", DEMOS, frames, dict.fromkeys(("left", "right"), (PIXELS, PIXELS)))
+    vla = VlaSettings(backbone=BackboneSettings(vision_layers=12, image_size=PIXELS))
+    demos = Demos(folder / "demos", DemoSettings())
+    save_checkpoint(starting_checkpoint(vla, FinetuneSettings(), demos, folder, DEVICE), folder / "start")
+
+
+@torch.no_grad()
+def require_same_loss(folder: Path) -> None:
+    batches = Batches(load_checkpoint(folder / "start", DEVICE), Demos(folder / "demos", DemoSettings(episodes=(0,))))
+
+    def loss() -> torch.Tensor:
+        torch.manual_seed(0)
+        return batches.checkpoint.policy(batches[torch.arange(4)])[0]
+
+    stock = loss()
+    list(batches.cache_tokens(folder / "tokens"))
+    torch.testing.assert_close(loss(), stock, atol=0, rtol=1e-4)
+
+
+def time_ours(folder: Path, steps: int) -> float:
+    recipe = {
+        "extends": "lift",
+        "out": str(folder / "ours"),
+        "instruction": INSTRUCTION,
+        "demos": {"path": str(folder / "demos")},
+        "vla": {"pretrained": str(folder / "start")},
+        "finetune": {"steps": steps, "batch_size": BATCH},
+    }
+    (folder / "recipe.yaml").write_text(dump_yaml(recipe))
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "qoil", "finetune", folder / "recipe.yaml"], check=True)
+    return time.perf_counter() - start
+
+
+def time_peer(folder: Path, steps: int, compile_model: bool) -> float:
+    """Its time to start and to compile is left out."""
+    options = {
+        "policy.path": folder / "start",
+        "policy.device": DEVICE.type,
+        "policy.compile_model": compile_model,
+        "policy.push_to_hub": False,
+        "trackio.enable": False,
+        "dataset.repo_id": "local/demos",
+        "dataset.root": folder / "demos",
+        "dataset.video_backend": "pyav",
+        "output_dir": folder / f"peer-{compile_model}",
+        "save_checkpoint": False,
+        "batch_size": BATCH,
+        "steps": PEER_STEPS,
+        "log_freq": 1,
+        "num_workers": 4 if DEVICE.type == "cuda" else 0,
+        "accelerator.mixed_precision": "bf16" if DEVICE.type == "cuda" else "no",
+    }
+    command = [
+        sys.executable,
+        "-m",
+        "lerobot.scripts.lerobot_train",
+        *(f"--{key}={value}" for key, value in options.items()),
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as peer:
+        lines = [(time.perf_counter(), line) for line in peer.stdout or ()]
+    if peer.returncode:
+        sys.exit("".join(line for _, line in lines))
+    moments = [moment for moment, line in lines if re.search(r"step:\d+ ", line)]
+    return steps * statistics.median(later - earlier for earlier, later in pairwise(moments[1:]))
+
+
+def measure(folder: Path, frames: int) -> dict[str, Any]:
+    steps = math.ceil(EPOCHS * DEMOS * frames / BATCH)
+    write_start(folder, frames)
+    require_same_loss(folder)
+    peers = {"peer_eager": time_peer(folder, steps, False), "peer_compiled": time_peer(folder, steps, True)}
+    return {"steps": steps, "ours": time_ours(folder, steps), **peers}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", nargs="+", choices=FRAMES_PER_DEMO, default=list(FRAMES_PER_DEMO))
+    sizes = {}
+    for name in parser.parse_args().sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            sizes[name] = measure(Path(folder), FRAMES_PER_DEMO[name])
+    finish(sizes)
+
+
+if __name__ == "__main__":
+    main()
