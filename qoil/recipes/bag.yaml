@@ -18,6 +18,6 @@ finetune:
   steps: 4500
 
 online:
-  steps: 32000
+  steps: 28000
   discount: 0.995
   stage_reward: 0.5

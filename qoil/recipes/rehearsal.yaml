@@ -17,6 +17,9 @@ robot:
     left: {urdf: panda, tip: tip, base: [0, -0.62, 0.112], yaw: 90}
     right: {urdf: panda, tip: tip, base: [0, 0.62, 0.112], yaw: -90}
 
+vla:
+  backbone: {chunk_size: 32, max_action_dim: 16}  # on the clock, a plan must outlast its own delay
+
 operator:
   type: person
   device: {type: spacemouse, speed: 0.2}

@@ -10,5 +10,8 @@ operator:
   noise: 0.28
   demo_noise: 0.1
 
+vla:
+  backbone: {chunk_size: 16, max_action_dim: 5}
+
 online:
   steps: 24000

@@ -5,13 +5,14 @@ projects them once for all denoising steps. Images and words never attend to the
 no gradient runs through them.
 """
 
+import math
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 ROPE_WAVELENGTH = 10_000
+FEW_PIXELS = 128 * 128
 
 
 class Memory(list[tuple[Tensor, Tensor]]):
@@ -21,11 +22,13 @@ class Memory(list[tuple[Tensor, Tensor]]):
 
 
 def make_lean(policy: Any) -> None:
-    config = policy.config
-    if config.type == "smolvla" and config.prefix_length <= 0 and config.use_cache:
-        transformer = policy.model.vlm_with_expert
-        if transformer.num_expert_layers == transformer.num_vlm_layers:
-            transformer.forward = _Pass(transformer)
+    if (config := policy.config).type != "smolvla":
+        return
+    transformer = policy.model.vlm_with_expert
+    if config.prefix_length <= 0 and config.use_cache and transformer.num_expert_layers == transformer.num_vlm_layers:
+        transformer.forward = _Pass(transformer)
+    if config.device == "cpu" and math.prod(config.resize_imgs_with_padding or [math.inf]) <= FEW_PIXELS:
+        transformer.get_vlm_model().vision_model.set_attn_implementation("eager")
 
 
 class _Pass:
@@ -43,8 +46,7 @@ class _Pass:
     ) -> tuple[list[Tensor | None], Memory]:
         (prefix, actions), memory, mask = inputs_embeds, past_key_values, attention_mask[:, None]
         if prefix is not None:
-            # Padding attends to nothing, which some kernels turn into NaN. Nothing reads its result.
-            memory = self._remember(prefix, position_ids, mask | ~mask.any(-1, keepdim=True))
+            memory = self._remember(prefix, position_ids, mask)
         if actions is None:
             return [None, None], memory
         steps = actions.shape[1]
@@ -93,7 +95,12 @@ class _Pass:
         self, layer: Any, tokens: Tensor, normed: Tensor, angles: Tensor, seen: tuple[Tensor, Tensor], mask: Tensor
     ) -> Tensor:
         queries = _rotate(self._heads(layer.self_attn.q_proj(normed)), angles)
-        attended = F.scaled_dot_product_attention(queries, *seen, mask, enable_gqa=True)
+        # On so few tokens, two plain products beat the fused kernel.
+        keys, values = seen
+        grouped = queries.reshape(*keys.shape[:2], -1, self._head_size) * self._head_size**-0.5
+        scores = (grouped @ keys.mT).view(*queries.shape[:3], -1)
+        shares = scores.where(mask, torch.finfo(scores.dtype).min).softmax(-1)
+        attended = (shares.view(*grouped.shape[:3], -1) @ values).view_as(queries)
         tokens = tokens + layer.self_attn.o_proj(attended.transpose(1, 2).flatten(2))
         return tokens + layer.mlp(layer.post_attention_layernorm(tokens))
 
