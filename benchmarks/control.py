@@ -182,9 +182,7 @@ def main() -> None:
         with suppress(OperatorQuit):
             online(run, page)
         episodes = list(EpisodeStore(run.episodes))
-        delays = [
-            each.taken_over.argmax() - step for each, step in zip(episodes, SCRIPT.takeover_steps, strict=True)
-        ]
+        delays = [each.taken_over.argmax() - step for each, step in zip(episodes, SCRIPT.takeover_steps, strict=True)]
         late, memory = SCRIPT.late[: sum(map(len, episodes[:long_episodes]))], SCRIPT.memory[long_episodes:]
         result = {
             "p99_late_ms": np.percentile(late, 99),

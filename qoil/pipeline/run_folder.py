@@ -107,7 +107,14 @@ class RunFolder:
     def _work_that_needs(self, key: str) -> Path | None:
         finetune = ("seed", "demos", "vla", "finetune")
         needs = {
-            self.recordings: ("seed", "demos.path", "operator.demo_noise", "operator.noise_memory", *_TASK),
+            self.recordings: (
+                "seed",
+                "demos.path",
+                "operator.expert",
+                "operator.demo_noise",
+                "operator.noise_memory",
+                *_TASK,
+            ),
             self.demos: ("demos.count", "instruction"),
             self.finetuning / "state.safetensors": finetune,
             self.vla: finetune,

@@ -67,12 +67,13 @@ class Learner:
         batch = batch._replace(now=self._blur(batch.now, generator))
         encoded = self.residual.encode(batch.now)
         proposed = self.residual(batch.now, encoded)
-        limited = self.residual.limit(proposed, batch.now)
-
-        parts = [self._critic_loss(batch, encoded, limited.detach())] if self._method.targets else []
-        if not parts or self.updates >= self.settings.critic_warmup:
-            parts += [self._value_loss(batch.now, encoded, limited)] if parts else []
-            parts += [self._cloning_loss(batch, proposed)]
+        if not self._method.targets:
+            parts = [self._cloning_loss(batch, proposed)]
+        else:
+            limited = self.residual.limit(proposed, batch.now)
+            parts = [self._critic_loss(batch, encoded, limited.detach())]
+            if self.updates >= self.settings.critic_warmup:
+                parts += [self._value_loss(batch.now, encoded, limited), self._cloning_loss(batch, proposed)]
 
         self._optimizer.zero_grad()
         torch.stack([loss for loss, _ in parts]).sum().backward()

@@ -22,7 +22,7 @@ WITHOUT_ADDITIONS = {
 
 class LearnerSettings(Settings):
     method: MethodName = "qoil"
-    preset: Literal["default", "published"] = "default"  # `published` turns off each addition that is not set
+    preset: Literal["default", "published"] = "default"  # `published` turns off every addition, whatever it is set to
     bonus: float = Field(0.1, ge=0)
     discount: float = Field(0.99, gt=0, lt=1)
     stage_reward: float = Field(0.0, ge=0, lt=1)
@@ -48,4 +48,4 @@ class LearnerSettings(Settings):
     @classmethod
     def _apply_preset(cls, given: Any) -> Any:
         published = isinstance(given, dict) and given.get("preset") == "published"
-        return WITHOUT_ADDITIONS | given if published else given
+        return given | WITHOUT_ADDITIONS if published else given

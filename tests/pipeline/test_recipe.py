@@ -88,3 +88,8 @@ def test_a_mistake_stops_the_run_before_it_starts(tmp_path, capsys, argument, me
 def test_help_and_recipes_import_nothing_heavy():
     code = "import sys, qoil.pipeline.cli, qoil.pipeline.run_folder; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_no_break_spaces_read_as_spaces(tmp_path):
+    (file := tmp_path / "pasted.yaml").write_bytes("extends:\xa0lift\ninstruction: Lift\xa0it\n".encode())
+    assert load_recipe(str(file)).instruction == "Lift it"

@@ -153,6 +153,6 @@ def test_sirius_gives_each_kind_of_step_its_mass():
     assert mass == pytest.approx({Kind.TAKEOVER: 0.5, Kind.BEFORE_TAKEOVER: 0.002, Kind.DEMO: 0.2, Kind.ROBOT: 0.298})
 
 
-def test_the_preset_turns_off_only_the_additions_that_are_not_set():
-    settings = LearnerSettings(preset="published", critic_warmup=7)
-    assert (settings.anchor_weight, settings.overlap, settings.critic_warmup, settings.bonus) == (0, False, 7, 0.1)
+def test_the_preset_turns_off_the_additions_even_where_a_recipe_sets_them():
+    settings = LearnerSettings(preset="published", anchor_weight=5, bonus=0.2)
+    assert (settings.anchor_weight, settings.overlap, settings.critic_warmup, settings.bonus) == (0, False, 0, 0.2)

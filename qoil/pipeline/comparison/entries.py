@@ -23,12 +23,11 @@ def entries(run: RunFolder) -> list[Entry]:
     recipe, compare, root = run.recipe, run.recipe.compare, run.root.resolve()
     if recipe.on_the_clock:
         raise UserError("`compare` needs the simulated operator, of type pam.")
-    # Only what the user set, so that a preset in `settings` can fill in the rest.
-    shared = recipe.model_dump(mode="json", exclude_unset=True)
+    shared = recipe.model_dump(mode="json")
     if recipe.uses_demos and not recipe.demos.path:
-        shared = merge(shared, {"demos": {"path": str(root / "demos")}})
+        shared["demos"]["path"] = str(root / "demos")
     if recipe.vla and not recipe.vla.finetuned:
-        shared = merge(shared, {"vla": {"finetuned": str(root / "vla")}})
+        shared["vla"]["finetuned"] = str(root / "vla")
 
     found = {}
     for (name, changes), method, seed in product(compare.settings.items(), compare.methods, compare.seeds):

@@ -14,7 +14,7 @@ from qoil.pipeline.recipe.rig import KeyboardSettings
 from qoil.pipeline.recipe.schema import Recipe
 from qoil.pipeline.steering import Push
 from qoil.pipeline.tally import Tally
-from qoil.rl.methods import MethodName
+from qoil.rl.settings import MethodName
 
 SILENCE_SECONDS = 0.5  # the page speaks many times a second
 CURVE_POINTS = 200

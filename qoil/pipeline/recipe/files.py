@@ -41,7 +41,8 @@ def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> Fields:
         raise UserError(f"{path} extends itself, by way of {children[-1]}.")
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, which no recipe is.")
-    fields = parse_yaml(path.read_bytes(), str(path))
+    # Text copied from a web page has no-break spaces, which look the same and mean something else.
+    fields = parse_yaml(path.read_bytes().replace("\N{NO-BREAK SPACE}".encode(), b" "), str(path))
     if not isinstance(fields, dict):
         raise UserError(f"{path} is not a recipe: it should hold 'key: value' lines. See `qoil-pipeline recipe lift`.")
     if (parent := fields.pop("extends", None)) is None:

@@ -77,5 +77,6 @@ def svg(axes: Axes) -> bytes:
 
 def new_axes(height: float, width: float = 4.8) -> Axes:
     axes = Figure((width, height), layout="constrained").subplots()
+    axes.locator_params(axis="x", nbins=6)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
