@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 
 class Critics(nn.Module):
+    unit: Tensor
+
     def __init__(self, count: int, input_size: int, width: int, depth: int) -> None:
         super().__init__()
         sizes = list(pairwise([input_size, *[width] * depth, 1]))
@@ -17,6 +19,8 @@ class Critics(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(count, 1, fan_out) for _, fan_out in sizes)
         # Values start near zero, which is what an untried action is worth.
         self.weights[-1].data.mul_(0.1)
+        # Layer norm is vectorised on a CPU only when it is given a scale and a shift.
+        self.register_buffer("unit", torch.stack([torch.ones(width), torch.zeros(width)]), persistent=False)
 
     def forward(self, situation: Tensor, actions: Tensor, members: slice | None = None) -> Tensor:
         """Values, as critics x batch. With `members`, only those run, and no gradient reaches them."""
@@ -26,5 +30,5 @@ class Critics(nn.Module):
         *hidden, (last_weight, last_bias) = layers
         x = torch.cat([situation, actions.flatten(1)], -1).expand(len(last_weight), -1, -1)
         for weight, bias in hidden:
-            x = F.layer_norm(torch.baddbmm(bias, x, weight), weight.shape[-1:]).relu_()
+            x = F.layer_norm(torch.baddbmm(bias, x, weight), weight.shape[-1:], *self.unit).relu_()
         return torch.baddbmm(last_bias, x, last_weight).squeeze(-1)
