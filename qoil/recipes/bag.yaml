@@ -8,7 +8,7 @@ robot:
   max_steps: 380
 
 operator:
-  noise: 0.3
+  noise: 0.42
   demo_noise: 0.08
 
 vla:
@@ -18,6 +18,6 @@ finetune:
   steps: 4500
 
 online:
-  steps: 28000
+  steps: 34000
   discount: 0.995
   stage_reward: 0.5

@@ -14,9 +14,6 @@
     <default class="fold">
       <joint axis="-1 0 0" range="-0.45 0.65" stiffness="0.02" springref="1.3" damping="0.004" armature="3e-4"/>
     </default>
-    <default class="swivel">
-      <joint axis="1 0 0" stiffness="0.002" damping="0.0005" armature="1e-4"/>
-    </default>
   </default>
   <worldbody>
     <body name="bag" pos="0 0 0.8">
@@ -37,12 +34,13 @@
         <geom class="paper" type="mesh" mesh="wing" pos=".103 0 0"/>
         <body name="strap" pos="0 0 .108">
           <joint name="strap" axis="1 0 0" stiffness="0.02" springref="-0.1" damping="0.002" armature="1e-4"/>
+          <joint name="sway" axis="0 0 1" stiffness="0.02" damping="0.002" armature="1e-4"/>
           <inertial pos="0 -.04 0" mass="0.001" diaginertia="1e-6 1e-6 1e-6"/>
           <geom class="handle" type="capsule" size=".004" fromto="0 -.008 0 0 -.08 0"/>
           <body name="handle" pos="0 -.08 0">
-            <joint name="swivel" class="swivel"/>
+            <joint name="swivel" type="ball" stiffness="0.004" damping="0.0005" armature="1e-4"/>
             <inertial pos="0 0 0" mass="0.003" diaginertia="1e-6 1e-6 1e-6"/>
-            <geom class="handle" size=".022 .014 .014"/>
+            <geom class="handle" size=".01 .026 .02"/>
           </body>
         </body>
       </body>

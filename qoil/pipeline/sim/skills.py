@@ -9,11 +9,16 @@ METRES_PER_STEP = 0.008
 RADIANS_PER_STEP = 0.06
 
 
-def grasp(hand: Hand, point: NDArray, width: float = 0.04, hover: float = 0.08, aligned: bool = True) -> NDArray:
-    """x, y, z and grip to pinch something `width` across at `point`, coming from `hover` above it."""
+def grasp(
+    hand: Hand, point: NDArray, width: float = 0.04, hover: float = 0.08, slack: float = 0.0, aligned: bool = True
+) -> NDArray:
+    """x, y, z and grip to pinch something `width` across at `point`, coming from `hover` above it.
+
+    `slack` is how much further off than usual the hand may be.
+    """
     offset = point - hand.position
-    sideways = np.linalg.norm(offset[:2])
-    if aligned and sideways < 0.015 and abs(offset[2]) < 0.012 and hand.opening > width - 0.01:
+    sideways = np.linalg.norm(offset[:2]) - slack
+    if aligned and sideways < 0.015 and abs(offset[2]) < 0.012 + slack and hand.opening > width - 0.01:
         return np.array([*hand.towards(point), CLOSE])
     # Come down a funnel, and only once the object would fit between the fingers.
     height = np.clip(3 * (sideways - 0.012), 0, hover)

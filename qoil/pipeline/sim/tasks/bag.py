@@ -12,6 +12,7 @@ from qoil.pipeline.sim.task import Task
 
 ITEMS = ("green", "blue")
 HANDLE = "handle"
+HANDLE_WIDTH = 0.02
 OPEN_MOUTH = 0.10
 ROOM_TO_DROP = 0.08
 LIFT = 0.10
@@ -53,7 +54,7 @@ class Bag(Task):
 
     def steps_to_go(self) -> float:
         holder, packer = self.hands
-        steps = 0.0 if holder.holds(HANDLE) else steps_to_grasp(holder, self.position(HANDLE))
+        steps = 0.0 if holder.holds(HANDLE) else steps_to_grasp(holder, self.position(HANDLE), HANDLE_WIDTH)
         hand, drop = packer.position, self._drop_point()
         left = [item for item in self._items_left() if not self._falling(item)]
         for item in left:
@@ -69,13 +70,13 @@ class Bag(Task):
     def _hold(self) -> NDArray:
         holder, packer = self.hands
         if not holder.holds(HANDLE):
-            return grasp(holder, self.position(HANDLE), hover=0.06)
+            return grasp(holder, self.position(HANDLE), HANDLE_WIDTH, hover=0.06, slack=0.006)
         if not self._items_left() and (packer.position[1] > LOOKOUT[1] - 0.06 or self._lifted() > 0.02):
             return np.array([0, 0, GENTLE, CLOSE])
         spot = HOLDING_SPOT.copy()
         if self._lifted() < 0.01:
-            spot[1] = np.clip(self.position("bag")[1] - 0.135, spot[1] - 0.15, spot[1])
-        return np.array([*holder.towards(spot), CLOSE])
+            spot[1] = np.clip(self.position("bag")[1] - 0.14, spot[1] - 0.15, spot[1])
+        return np.array([*holder.towards(spot + holder.position - self.position(HANDLE)), CLOSE])
 
     def _pack(self) -> NDArray:
         packer, drop = self.hands[1], self._drop_point()
