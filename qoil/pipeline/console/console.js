@@ -47,7 +47,7 @@ function beep(frequency) {
 
 function drawBanner(before) {
   $("banner").className = view.phase ?? "";
-  $("who").textContent = view.banner + (view.phase === "operator" && view.allArms.length > 1 ? `: ${view.arms.join(" + ")}` : "");
+  $("who").textContent = view.banner + (view.phase === "operator" && view.arms.length < view.allArms.length ? `: ${view.arms.join(" + ")}` : "");
   const hint = view.phase === "waiting" || view.phase === "paused" || view.phase === "held" ? "Press space to go." : "";
   $("note").textContent = view.inControl ? view.note || hint : "View only: another browser holds control.";
   if (audio && view.phase !== before.phase && view.phase in TONES) beep(TONES[view.phase]);
