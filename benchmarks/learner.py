@@ -111,7 +111,7 @@ def with_cameras() -> dict[str, float]:
     trainer, replay = peer_trainer(CAMERA_BATCH, 4, False, CAMERAS)
     times = seconds_each({"ours": lambda: learner.train(1, seed=0), "peer": stock_torch()(trainer.training_step)}, 3)
     ours = [column for table in (learner.replay._situations, learner.replay._windows) for column in table._columns]
-    theirs = [*replay.states.values(), *replay.next_states.values()]
+    theirs = replay.states.values()  # its `optimize_memory` option keeps these alone
     return times | {
         "our_replay_gb": sum(column.nbytes for column in ours) / 1e9,
         "peer_replay_gb": sum(column.nbytes for column in theirs) * REPLAY_STEPS / EPISODE / 1e9,

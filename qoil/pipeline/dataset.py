@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from lerobot.utils.constants import ACTION, OBS_IMAGES, OBS_STATE
@@ -31,6 +32,7 @@ def write_dataset(
             "shape": (*size, 3),
             "names": ["height", "width", "channels"],
         }
+    av.logging.set_libav_level(av.logging.ERROR)  # or FFmpeg narrates every file
     with atomic(folder) as draft:
         dataset = LeRobotDataset.create(
             f"local/{folder.name}",
