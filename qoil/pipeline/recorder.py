@@ -33,17 +33,23 @@ class Recorder:
             stage=decision.stage,
             progress=decision.progress,
         )
-        for camera, image in observation.images.items():
-            self._frames[camera].append(_ENCODER.submit(encode, image))
+        self._images = observation.images
 
     def act(self, decision: Decision, proposal: Proposal, executed: Vector) -> None:
         self._append(proposal=proposal.action, action=executed, takeover=decision.takeover)
+        self._compress_images()
 
     def finish(self, outcome: Outcome) -> Episode:
+        self._compress_images()
         frames = {camera: [frame.result() for frame in futures] for camera, futures in self._frames.items()}
         columns = {name: np.array(rows) for name, rows in self._columns.items()}
         columns["time"] -= columns["time"][0]
         return Episode(outcome, frames=frames, **columns)
+
+    def _compress_images(self) -> None:
+        """Only once the step's command is out, so that the other thread cannot delay it."""
+        for camera, image in self._images.items():
+            self._frames[camera].append(_ENCODER.submit(encode, image))
 
     def _append(self, **values: Any) -> None:
         for name, value in values.items():

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -19,6 +20,8 @@ from qoil.pipeline.interfaces import Observation, RobotSpec
 from qoil.pipeline.planner import InlinePlanner, Plan, Planner
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.trainer import Trainer, Training
+
+IDLE = 19  # the highest niceness
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ class RemotePlanner(_Remote):
 
 class RemoteTraining(_Remote):
     def __init__(self, run: RunFolder, spec: RobotSpec) -> None:
-        super().__init__("learner", partial(_trainer, run, spec), niceness=19)
+        super().__init__("learner", partial(_trainer, run, spec), niceness=IDLE)
 
     def learn(self, episodes: int) -> None:
         self._call("learn", episodes)
@@ -133,6 +136,8 @@ def _start(build: Callable[[], Any], niceness: int) -> None:
     global _resident
     exit_with_parent()
     os.nice(niceness)
+    if niceness == IDLE and sys.platform == "linux":  # the control loop then preempts it at once
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     torch.set_num_threads(max((os.cpu_count() or 1) // 2 - 1, 1))
     _resident = build()
 

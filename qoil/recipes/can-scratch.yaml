@@ -3,4 +3,4 @@ extends: lift-scratch
 instruction: Put the can in its bin
 
 robot: {task: can, max_steps: 200}
-operator: {noise: 0.6, demo_noise: 0.15}
+operator: {noise: 0.56, demo_noise: 0.15}
