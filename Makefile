@@ -9,7 +9,7 @@ demo: install
 	.venv/bin/qoil-pipeline run lift
 
 test: install
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses=2 --dist=loadfile
 
 lint: install
 	.venv/bin/ruff check .

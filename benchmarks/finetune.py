@@ -25,9 +25,9 @@ from qoil.vla.demos import Demos
 from qoil.vla.settings import BackboneSettings, DemoSettings, FinetuneSettings, VlaSettings
 from qoil.vla.start import starting_checkpoint
 
-DEMOS, EPOCHS, BATCH, PEER_STEPS = 25, 50, 16, 7
+DEMOS, EPOCHS, BATCH, PEER_STEPS = 25, 50, 16, 5
 PIXELS = 512 if DEVICE.type == "cuda" else 128
-FRAMES_PER_DEMO = {"small": 8, "large": 40}
+FRAMES_PER_DEMO = {"small": 8, "large": 24}
 
 
 def write_start(folder: Path, frames: int) -> None:
@@ -82,7 +82,7 @@ def time_peer(folder: Path, steps: int, compile_model: bool) -> float:
         "steps": PEER_STEPS,
         "log_freq": 1,
         "num_workers": 4 if DEVICE.type == "cuda" else 0,
-        "accelerator.mixed_precision": "bf16" if DEVICE.type == "cuda" else "no",
+        **({"accelerator.mixed_precision": "bf16"} if DEVICE.type == "cuda" else {}),
     }
     command = [
         sys.executable,

@@ -6,7 +6,7 @@ import signal
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
 import torch
@@ -22,11 +22,23 @@ def punctual() -> Iterator[None]:
     gc.collect()
     gc.freeze()  # a full collection of the libraries' objects would take several ticks
     try:
-        yield
+        with _ahead_of_other_programs():
+            yield
     finally:
         gc.unfreeze()
         sys.setswitchinterval(interval)
         torch.set_num_threads(threads)
+
+
+@contextmanager
+def _ahead_of_other_programs() -> Iterator[None]:
+    """Real-time priority for this thread alone, on Linux and where the user is allowed it."""
+    with ExitStack() as stack:
+        with suppress(AttributeError, PermissionError):
+            before = os.sched_getscheduler(0) | os.SCHED_RESET_ON_FORK, os.sched_getparam(0)
+            os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
+            stack.callback(os.sched_setscheduler, 0, *before)
+        yield
 
 
 class Signals:
