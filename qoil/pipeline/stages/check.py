@@ -22,8 +22,10 @@ from qoil.pipeline.robots import rig_driver, robot_spec, robot_spec_for_demos
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.station import open_station
 from qoil.residual.checkpoint import find_residual, load_residual, require_base
+from qoil.vla import state_mlp
 from qoil.vla.checkpoint import STATE_MLP, load_checkpoint
 from qoil.vla.start import planned_steps
+from qoil.weights import read_tensors
 
 type Check = tuple[str, Callable[[], object]]
 
@@ -97,5 +99,7 @@ def _load_other(name: str, source: str) -> None:
 
 
 def _load_vla(folder: Path) -> None:
-    if not (folder / STATE_MLP).exists():
+    if (folder / STATE_MLP).exists():
+        read_tensors(folder / STATE_MLP, state_mlp.VERSION)
+    else:
         load_checkpoint(folder, best_device())
