@@ -17,7 +17,7 @@ from qoil.pipeline.stages.compare import compare
 
 BUDGETS = {"lift": 10_000, "can": 20_000}
 BASELINES = ("qoil", "bc-rl", "hil", "hg-dagger")
-REACHES = (0.3, 1.0)
+REACHES = (0.15, 0.5, 1.0)
 TUNING_SEEDS, SEEDS = [100], [1, 2, 3]
 
 
@@ -36,12 +36,13 @@ def measure(task: str, out: Path, workers: int | None) -> dict[str, Any]:
         changes = [f"--out={out / task}", f"--online.steps={steps}", f"--compare={json.dumps(block)}"]
         return compare(RunFolder(load_recipe(f"{task}-state", changes)))
 
-    final = {"ours": run(["qoil"], {"default": {}}, SEEDS)["qoil"]}
+    final: Curves = {}
     every_reach = {name: changes for reach in REACHES for name, changes in published(reach).items()}
     sweep = run(list(BASELINES), every_reach, TUNING_SEEDS, BUDGETS[task] // 2)
     for method in BASELINES:
         best = min(every_reach, key=lambda name: shortfall(sweep[f"{method}, {name}"][0]))
         final |= run([method], {best: every_reach[best]}, SEEDS)
+    final["ours"] = run(["qoil"], {"default": {}}, SEEDS)["qoil"]
 
     steps = {label: mean(curve.effort() for curve in curves) for label, curves in final.items()}
     return {
