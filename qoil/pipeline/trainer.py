@@ -122,6 +122,8 @@ class Trainer:
         if demos:
             state = demos.statistics()[OBS_STATE]
             residual.fit_inputs(features, state["mean"], state["std"])
+            if self._settings.whiten:
+                residual.whiten_state(demos.state)
         return residual
 
     def _read_next_episode(self) -> None:

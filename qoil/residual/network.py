@@ -11,6 +11,7 @@ from qoil.layout import Layout
 from qoil.residual.limits import Envelope, Limits
 
 DAMPING_GAIN = 5  # so that it learns as fast as the layers do
+VARIANCE_FLOOR = 0.01  # whitening magnifies no direction more than ten times
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Residual(nn.Module):
     feature_basis: Tensor
     state_mean: Tensor
     state_std: Tensor
+    state_basis: Tensor
     reach: Tensor
     action_scale: Tensor
 
@@ -61,6 +63,7 @@ class Residual(nn.Module):
         self.register_buffer("feature_basis", torch.zeros(config.image_features, config.components))
         self.register_buffer("state_mean", torch.zeros(states))
         self.register_buffer("state_std", torch.ones(states))
+        self.register_buffer("state_basis", torch.eye(states))
 
         output = nn.Linear(config.width, self.action_size)
         # All zeros, so that an untrained residual is exactly its base.
@@ -85,6 +88,13 @@ class Residual(nn.Module):
         basis = basis[:, : self.config.components]
         self.feature_basis.copy_(basis / (centred @ basis).std().clamp(min=1e-6))
 
+    def whiten_state(self, states: Tensor) -> None:
+        """Magnify the directions in which `states` hardly vary. Small gaps between large values decide a grasp."""
+        scaled = (states - self.state_mean) / self.state_std
+        correlations = (scaled.T @ scaled / len(scaled)).fill_diagonal_(1)  # a value that never moved is left alone
+        variances, directions = torch.linalg.eigh(correlations)
+        self.state_basis.copy_(directions * (variances + VARIANCE_FLOOR).rsqrt() @ directions.T)
+
     def compress(self, image_features: Tensor) -> Tensor:
         return (image_features - self.feature_mean) @ self.feature_basis
 
@@ -94,7 +104,7 @@ class Residual(nn.Module):
         return (actions - origin[:, None]) / self.action_scale
 
     def encode(self, situation: Situation) -> Tensor:
-        state = (situation.state - self.state_mean) / self.state_std
+        state = (situation.state - self.state_mean) / self.state_std @ self.state_basis
         return torch.cat([situation.features, state, self.scale(situation.base, situation).flatten(1)], -1)
 
     def forward(self, situation: Situation, encoded: Tensor | None = None) -> Tensor:

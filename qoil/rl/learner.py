@@ -10,7 +10,7 @@ from qoil.residual.network import Residual, Situation
 from qoil.rl.critics import Critics
 from qoil.rl.losses import proxy_value_loss, sirius_weights, weighted_mean
 from qoil.rl.methods import METHODS
-from qoil.rl.replay import Batch, Replay
+from qoil.rl.replay import Batch, Kind, Replay
 from qoil.rl.settings import LearnerSettings
 from qoil.weights import load_optimizer, optimizer_tensors
 
@@ -80,12 +80,16 @@ class Learner:
         encoded = self.residual.encode(now)
         proposed = self.residual(now, encoded)
         if not self._method.targets:
-            parts = [self._cloning_loss(batch, proposed)]
+            parts = [self._cloning_loss(batch, proposed), self._prior_loss(now, proposed)]
         else:
             limited = self.residual.limit(proposed, now)
             parts = [self._critic_loss(batch, encoded, limited.detach())]
             if warm:
-                parts += [self._value_loss(now, encoded, limited), self._cloning_loss(batch, proposed)]
+                parts += [
+                    self._value_loss(now, encoded, limited),
+                    self._cloning_loss(batch, proposed),
+                    self._prior_loss(now, proposed),
+                ]
         metrics = {name: value.detach() for _, own in parts for name, value in own.items()}
         return torch.stack([loss for loss, _ in parts]).sum(), metrics
 
@@ -135,6 +139,12 @@ class Learner:
         cloning, anchor = weighted_mean(error, weights), weighted_mean(error, windows.anchored)
         bc_weight = self.settings.bc_weight if self._method.clones else 0
         return bc_weight * cloning + self.settings.anchor_weight * anchor, {"bc_loss": cloning, "anchor_loss": anchor}
+
+    def _prior_loss(self, now: Situation, proposed: Tensor) -> tuple[Tensor, Metrics]:
+        """As if the operator had agreed with the base on `base_prior` steps. Real takeovers come to outweigh them."""
+        correction = ((proposed - now.base) / self.residual.action_scale).square().mean()
+        weight = self.settings.bc_weight * self.settings.base_prior / self.replay.counts[Kind.TAKEOVER].clamp(min=1)
+        return weight * correction, {"correction": correction}
 
     def state_dict(self) -> dict[str, Tensor]:
         """All but the replay, which is rebuilt from the episodes."""

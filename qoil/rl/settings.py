@@ -10,6 +10,8 @@ type MethodName = Literal["qoil", "qoil-no-bc", "one-critic", "bc-rl", "hil", "h
 
 WITHOUT_ADDITIONS = {
     "anchor_weight": 0.0,
+    "base_prior": 0.0,
+    "whiten": False,
     "clone_demos": False,
     "overlap": False,
     "average": False,
@@ -36,6 +38,8 @@ class LearnerSettings(Settings):
 
     # Our additions, which apply to every method.
     anchor_weight: float = Field(1.0, ge=0)
+    base_prior: float = Field(300.0, ge=0)  # in steps under takeover
+    whiten: bool = True
     clone_demos: bool = True
     overlap: bool = True
     average: bool = True

@@ -27,6 +27,17 @@ def test_corrections_stay_within_reach(trained):
     assert 0.9 < (trained(situations) - situations.base).abs().max() <= 1 + 1e-6
 
 
+def test_whitening_magnifies_the_gap_between_two_values_and_leaves_a_still_one_alone():
+    torch.manual_seed(0)
+    residual, shared = small_residual(states=3, features=0), torch.randn(5000)
+    states = torch.stack([shared, shared + 0.02 * torch.randn(5000), torch.zeros(5000)], 1)
+    residual.state_std[:2] = states[:, :2].std(0)
+    residual.whiten_state(states)
+    moves = torch.tensor([[1.0, 1, 0], [1, -1, 0], [0, 0, 1]])
+    seen = residual.encode(random_situations(residual, 3)._replace(state=moves))[:, :3]
+    assert (seen.norm(dim=1) / moves.norm(dim=1)).tolist() == pytest.approx([0.5**0.5, 10, 1], rel=0.02)
+
+
 def test_a_saved_residual_acts_the_same(trained, tmp_path):
     save_residual(trained, tmp_path, episodes=1, updates=2)
     situations = random_situations(trained, 5)

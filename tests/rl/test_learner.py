@@ -38,6 +38,7 @@ def learner_on(trajectory, **settings):
         "target_rate": 0.1,
         "lr": 1e-3,
         "weight_decay": 0,
+        "base_prior": 0,
     }
     residual = small_residual(STATES, actions=1, horizon=1, features=1)
     learner = Learner(residual, LearnerSettings(critic_width=32, batch_size=32, **common | settings), CPU)
@@ -74,6 +75,19 @@ def test_the_policy_copies_the_takeover_and_keeps_what_worked_after_it():
     learner.train(300, seed=0)
     actions = learner.averaged(corridor().situations).ravel().tolist()
     assert actions[TAKEOVER : TAKEOVER + 2] == pytest.approx([0.6, 0], abs=0.05)
+
+
+@pytest.mark.parametrize("takeovers", [1, 12])
+def test_the_prior_holds_the_policy_near_its_base_until_takeovers_outweigh_it(takeovers):
+    helped = replace(corridor(), action=torch.full((4, 1), 0.6), takeover=torch.ones(4, 1, dtype=torch.bool))
+    learner = learner_on(helped, method="hg-dagger", base_prior=12)
+    for _ in range(takeovers - 1):
+        learner.replay.add(helped)
+    learner.train(200, seed=0)
+    steps = 4 * takeovers
+    assert learner.acting(helped.situations)[:4].ravel().tolist() == pytest.approx(
+        [0.6 * steps / (steps + 12)] * 4, abs=0.02
+    )
 
 
 def test_the_policy_waits_for_the_critics():
