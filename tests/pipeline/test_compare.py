@@ -42,6 +42,10 @@ def test_a_killed_comparison_resumes_and_matches_one_on_ray(tmp_path):
     assert qoil("compare", recipe, out=local) == 0
     assert {path: path.stat().st_mtime_ns for path in first.rglob("*")} == finished
 
+    # An MLP base is opened and held against the robot, with or without demos.
+    check = ("check", "lift-state", f"--vla.finetuned={local}")
+    assert [qoil(*check, f"--robot.task={task}", out=tmp_path / "new") for task in ("lift", "square")] == [0, 2]
+
     start = [sys.executable, "-c", CLUSTER]
     with subprocess.Popen(start, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as cluster:
         assert qoil("compare", recipe, f"--compare.ray={cluster.stdout.readline().strip()}", out=on_ray) == 0

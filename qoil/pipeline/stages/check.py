@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 from qoil.errors import UserError
 from qoil.hardware import best_device
@@ -22,10 +21,8 @@ from qoil.pipeline.robots import rig_driver, robot_spec, robot_spec_for_demos
 from qoil.pipeline.run_folder import RunFolder
 from qoil.pipeline.station import open_station
 from qoil.residual.checkpoint import find_residual, load_residual, require_base
-from qoil.vla import state_mlp
-from qoil.vla.checkpoint import STATE_MLP, load_checkpoint
+from qoil.vla.frozen import open_frozen
 from qoil.vla.start import planned_steps
-from qoil.weights import read_tensors
 
 type Check = tuple[str, Callable[[], object]]
 
@@ -91,15 +88,8 @@ def _stored_work_checks(run: RunFolder) -> Iterator[Check]:
         if has_vla and not run.residual.exists():
             yield "fine-tuned VLA", lambda: open_base(run, demos)
     elif has_vla:
-        yield "fine-tuned VLA", lambda: _load_vla(vla_folder(run))
+        yield "fine-tuned VLA", lambda: open_frozen(vla_folder(run), robot_spec(recipe).layout, "", best_device())
 
 
 def _load_other(name: str, source: str) -> None:
     load_residual(find_residual(source, f"evaluate.others.{name}"))
-
-
-def _load_vla(folder: Path) -> None:
-    if (folder / STATE_MLP).exists():
-        read_tensors(folder / STATE_MLP, state_mlp.VERSION)
-    else:
-        load_checkpoint(folder, best_device())
