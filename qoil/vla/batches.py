@@ -25,14 +25,11 @@ class Batches:
 
     def cache_tokens(self, file: Path) -> Iterator[int]:
         """Encode every frame into `file`, yielding the count so far. It is mapped, so it may outgrow memory."""
-        vision, demos = Vision(self.checkpoint.policy), self.demos
+        vision, demos = Vision(self.checkpoint, len(self.demos.layout.state)), self.demos
         make_lean(self.checkpoint.policy)
         with file.open("wb") as cache:
             for frames in demos.batches(ENCODING_BATCH):
-                rows = slice(frames.start, frames.stop)
-                tokens = vision.tokens(
-                    self.checkpoint.batch(demos.images(frames), demos.state[rows], demos.instructions[rows])
-                )
+                tokens = vision.tokens(demos.images(frames))
                 cache.write(tokens.float().numpy(force=True).tobytes())
                 yield frames.stop
         self._tokens = np.memmap(file, np.float32, "r", shape=(len(demos), *tokens.shape[1:]))

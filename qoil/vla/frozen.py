@@ -1,7 +1,6 @@
 """The fine-tuned VLA, frozen: image features and plans out."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 from lerobot.utils.constants import OBS_IMAGES
@@ -11,6 +10,7 @@ from qoil.errors import UserError
 from qoil.layout import Layout
 from qoil.vla.checkpoint import STATE_MLP, content_hash, load_checkpoint
 from qoil.vla.demos import Images, camera_name
+from qoil.vla.freezing import freeze
 from qoil.vla.lean import make_lean
 from qoil.vla.state_mlp import FrozenStateMlp
 from qoil.vla.vision import TOKENS, SpareEncoder, Vision, has_readable_tokens, pool
@@ -21,30 +21,29 @@ class FrozenVla:
         self.checkpoint = load_checkpoint(folder, device)
         self.identity = content_hash(folder)
         self.instruction = instruction
-        policy = self.checkpoint.policy.eval().requires_grad_(False)
+        policy = self.checkpoint.policy
+        freeze(policy)
         make_lean(policy)
         self.chunk_size = len(policy.config.action_delta_indices)
         self._layout, self._device = layout, device
         self._require_layout(folder)
-        self._encoder = Vision(policy) if has_readable_tokens(policy) else SpareEncoder(device)
+        self._reads_tokens = has_readable_tokens(policy)
+        self._encoder = Vision(self.checkpoint, len(layout.state)) if self._reads_tokens else SpareEncoder(device)
 
     def features(self, images: Images, count: int) -> Tensor:
-        any_state = torch.zeros(count, len(self._layout.state))
-        return pool(self._batch(images, any_state)[TOKENS])
+        return pool(self._encoder.tokens(images))
 
+    @torch.inference_mode()
     def plan(self, images: Images, state: Tensor, seed: int) -> tuple[Tensor, Tensor]:
         """A chunk of actions in the robot's units for each observation, and its image features."""
-        batch = self._batch(images, state)
-        features = pool(batch[TOKENS])
-        with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []), torch.inference_mode():
-            torch.manual_seed(seed)
-            chunk = self.checkpoint.policy.predict_action_chunk(batch)
-            return self.checkpoint.postprocess(chunk).float(), features
-
-    def _batch(self, images: Images, state: Tensor) -> dict[str, Any]:
-        batch = self.checkpoint.batch(images, state, [self.instruction] * len(state))
-        tokens = self._encoder.tokens(batch) if isinstance(self._encoder, Vision) else self._encoder.tokens(images)
-        return batch | {TOKENS: tokens}
+        tokens = self._encoder.tokens(images)
+        batch = self.checkpoint.batch({} if self._reads_tokens else images, state, [self.instruction] * len(state))
+        gpus = [self._device] if self._device.type == "cuda" else []
+        with torch.random.fork_rng(gpus):
+            # torch.manual_seed would also note a stack trace for each kind of accelerator that is not in use.
+            (torch.manual_seed if gpus else torch.default_generator.manual_seed)(seed)
+            chunk = self.checkpoint.policy.predict_action_chunk(batch | {TOKENS: tokens})
+            return self.checkpoint.postprocess(chunk).float(), pool(tokens)
 
     def _require_layout(self, folder: Path) -> None:
         """LeRobot drops a camera that it does not know without a word."""

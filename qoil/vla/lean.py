@@ -19,6 +19,7 @@ class Memory(list[tuple[Tensor, Tensor]]):
     """Keys and values for each layer."""
 
     layers = ()  # LeRobot crops what a denoising step has added to these, and ours add nothing
+    action_angles: tuple[Tensor, Tensor] | None = None  # the same for every denoising step
 
 
 def make_lean(policy: Any) -> None:
@@ -74,7 +75,9 @@ class _Pass:
         return memory
 
     def _act(self, tokens: Tensor, positions: Tensor, mask: Tensor, memory: Memory) -> Tensor:
-        angles, from_zero = self._angles(positions), self._angles(positions - positions[:, :1])
+        if memory.action_angles is None:
+            memory.action_angles = self._angles(positions), self._angles(positions - positions[:, :1])
+        angles, from_zero = memory.action_angles
         for layer, crosses, remembered in zip(self._expert.layers, self._crosses, memory, strict=True):
             normed = layer.input_layernorm(tokens)
             if crosses:

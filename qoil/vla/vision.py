@@ -11,10 +11,12 @@ from torch import Tensor
 from torchvision.models import resnet18
 
 from qoil.hub import locate
+from qoil.vla.checkpoint import Checkpoint
 from qoil.vla.demos import Images
 
 TOKENS = "image_tokens"
 FEATURE_GRID = 4
+PIXELS_AT_ONCE = 640 * 480  # as floats, more would outgrow the cache and what the allocator reuses
 SPARE_ENCODER = "timm/resnet18.a1_in1k"
 # For each policy type: its method that prepares pixels, and the module that has `embed_image`.
 _IMAGE_SIDES = {
@@ -28,12 +30,13 @@ def has_readable_tokens(policy: Any) -> bool:
 
 
 class Vision:
-    """Takes the image encoder out of `policy`, which from now on reads `batch[TOKENS]` where it read pixels.
+    """Takes the image encoder out of the policy, which from now on reads `batch[TOKENS]` where it read pixels.
 
     Image tokens depend on nothing but the image, so computing them once changes no result.
     """
 
-    def __init__(self, policy: Any) -> None:
+    def __init__(self, checkpoint: Checkpoint, state_size: int) -> None:
+        self._checkpoint, self._state_size, policy = checkpoint, state_size, checkpoint.policy
         prepare, owner_name = _IMAGE_SIDES[policy.config.type]
         owner = getattr(policy.model, owner_name)
         self._prepare, self._embed = getattr(policy, prepare), owner.embed_image
@@ -41,11 +44,21 @@ class Vision:
         owner.embed_image = lambda tokens, **options: tokens
 
     @torch.no_grad()
-    def tokens(self, batch: dict[str, Any]) -> Tensor:
+    def tokens(self, images: Images) -> Tensor:
         """Batch x cameras x tokens x width."""
-        pixels, masks = self._prepare(batch)
+        at_once = max(PIXELS_AT_ONCE // max(frames[0, 0].numel() for frames in images.values()), 1)
+        parts = zip(*(frames.split(at_once) for frames in images.values()), strict=True)
+        pixels = torch.cat([self._pixels(dict(zip(images, part, strict=True))) for part in parts])
+        return self._embed(pixels.flatten(0, 1)).unflatten(0, pixels.shape[:2])
+
+    def _pixels(self, images: Images) -> Tensor:
+        """Resized and scaled as the policy likes them."""
+        count = len(next(iter(images.values())))
+        pixels, masks = self._prepare(
+            self._checkpoint.batch(images, torch.zeros(count, self._state_size), [""] * count)
+        )
         self._present = [mask[:1] for mask in masks]  # a policy may pad with empty cameras
-        return self._embed(torch.stack(pixels, 1).flatten(0, 1)).unflatten(0, (-1, len(pixels)))
+        return torch.stack(pixels, 1)
 
     def _read_tokens(self, batch: dict[str, Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         tokens = batch[TOKENS]
