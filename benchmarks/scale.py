@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from dataclasses import fields, replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from qoil.pipeline.deploy import Policy
 from qoil.pipeline.episode import Episode, EpisodeStore
 from qoil.pipeline.history import LEARNER, LEARNER_VERSION
 from qoil.weights import read_tensors, write_tensors
+from tests.pipeline.fake_hub import REPO, FakeHub
 
 SIZES = {"usual": (25, 200), "large": (250, 2000)}  # demos, online episodes
 DEMO_STEPS, SUCCESS_EVERY = 8, 20
@@ -28,12 +30,14 @@ robot: {cameras: [robot0_eye_in_hand, agentview, frontview], image_size: 640}
 operator: {delta: 1}
 online: {steps: 1}
 evaluate: {trials: 1}
+compare: {methods: [qoil], seeds: [0], every: 1, trials: 1}
 """
 
 
-def command(name: str, recipe: Path, *more: str) -> dict[str, float]:
+def command(name: str, recipe: Path, *more: str, **environment: str) -> dict[str, float]:
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "qoil", name, recipe, *more], stdout=sys.stderr)
+    arguments = [sys.executable, "-m", "qoil", name, recipe, *more]
+    process = subprocess.Popen(arguments, stdout=sys.stderr, env=os.environ | environment)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"`{name}` failed.")
@@ -85,7 +89,13 @@ def measure(recipe: Path, run: Path, demo: Episode, demos: int, episodes: int) -
     times = {name: command(name, recipe, *options) for name in ("collect", "finetune", "online")}
     lengthen(run, episodes)
     times["resume"] = command("online", recipe, *options)
-    times |= {name: command(name, recipe, *options) for name in ("check", "evaluate", "export", "fit-pam", "rollback")}
+    for name in ("check", "evaluate", "export", "fit-pam", "rollback", "compare"):
+        times[name] = command(name, recipe, *options)
+    with FakeHub() as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        on_loopback = {"HF_ENDPOINT": hub.url, "HF_TOKEN": "hf_notARealToken", "HF_HUB_DISABLE_XET": "1"}
+        times["push"] = command("push", recipe, *options, f"--repo={REPO}", "--with-vla", **on_loopback)
+        hub.shutdown()
     times["correct"] = command("correct", recipe, *options, "--episode=-1", "--outcome=failure")
     return times | {"deploy": deployment(run)}
 
