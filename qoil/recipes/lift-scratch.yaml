@@ -14,7 +14,5 @@ online:
   critic_depth: 3
   batch_size: 256
   bonus: 0.0025  # the paper's 0.025, where success is worth 10
-  weight_decay: 0  # with no base, these two would draw the policy to a standstill
-  base_prior: 0
   bc_weight: 0.1
   anchor_weight: 0.1

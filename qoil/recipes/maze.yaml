@@ -22,8 +22,6 @@ online:
   steps: 8000
   discount: 0.98
   critic_warmup: 0
-  weight_decay: 0  # with no base, these two would draw the policy to a standstill
-  base_prior: 0
   target_rate: 0.02
   lr: 1e-3
   keep_every: 50

@@ -93,3 +93,9 @@ def test_help_and_recipes_import_nothing_heavy():
 def test_no_break_spaces_read_as_spaces(tmp_path):
     (file := tmp_path / "pasted.yaml").write_bytes("extends:\xa0lift\ninstruction: Lift\xa0it\n".encode())
     assert load_recipe(str(file)).instruction == "Lift it"
+
+
+def test_without_a_base_nothing_draws_the_policy_to_it_unless_asked():
+    alone = load_recipe("lift-state", ["--vla=null"]).online
+    assert (alone.base_prior, alone.weight_decay) == (0, 0)
+    assert load_recipe("maze", ["--online.weight_decay=0.5"]).online.weight_decay == 0.5

@@ -61,6 +61,14 @@ class Recipe(Settings):
     evaluate: EvaluateSettings = EvaluateSettings()
     compare: CompareSettings = CompareSettings()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _loosen_without_a_base(cls, given: Any) -> Any:
+        """What draws a residual back to its base would draw a policy without one to a standstill."""
+        if isinstance(given, dict) and given.get("vla", {}) is None and isinstance(given.get("online", {}), dict):
+            return given | {"online": {"base_prior": 0, "weight_decay": 0} | given.get("online", {})}
+        return given
+
     @field_validator("out")
     @classmethod
     def _expand_home(cls, out: Path) -> Path:
