@@ -38,8 +38,8 @@ class LearnerSettings(Settings):
 
     # Our additions, which apply to every method.
     anchor_weight: float = Field(1.0, ge=0)
-    base_prior: float = Field(300.0, ge=0)  # in steps under takeover
-    whiten: bool = True
+    base_prior: float = Field(0.0, ge=0)  # in steps under takeover
+    whiten: bool = False
     clone_demos: bool = True
     overlap: bool = True
     average: bool = True

@@ -95,7 +95,6 @@ def test_no_break_spaces_read_as_spaces(tmp_path):
     assert load_recipe(str(file)).instruction == "Lift it"
 
 
-def test_without_a_base_nothing_draws_the_policy_to_it_unless_asked():
-    alone = load_recipe("lift-state", ["--vla=null"]).online
-    assert (alone.base_prior, alone.weight_decay) == (0, 0)
+def test_without_a_base_the_weights_do_not_decay_unless_asked():
+    assert load_recipe("lift-state", ["--vla=null"]).online.weight_decay == 0
     assert load_recipe("maze", ["--online.weight_decay=0.5"]).online.weight_decay == 0.5

@@ -38,7 +38,6 @@ def learner_on(trajectory, **settings):
         "target_rate": 0.1,
         "lr": 1e-3,
         "weight_decay": 0,
-        "base_prior": 0,
     }
     residual = small_residual(STATES, actions=1, horizon=1, features=1)
     learner = Learner(residual, LearnerSettings(critic_width=32, batch_size=32, **common | settings), CPU)

@@ -63,10 +63,10 @@ class Recipe(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _loosen_without_a_base(cls, given: Any) -> Any:
-        """What draws a residual back to its base would draw a policy without one to a standstill."""
+    def _no_decay_without_a_base(cls, given: Any) -> Any:
+        """Weight decay draws a residual back to its base, and would draw a policy without one to a standstill."""
         if isinstance(given, dict) and given.get("vla", {}) is None and isinstance(given.get("online", {}), dict):
-            return given | {"online": {"base_prior": 0, "weight_decay": 0} | given.get("online", {})}
+            return given | {"online": {"weight_decay": 0} | given.get("online", {})}
         return given
 
     @field_validator("out")
