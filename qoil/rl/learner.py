@@ -64,34 +64,24 @@ class Learner:
         return {name: torch.stack([step[name] for step in history if name in step]).mean().item() for name in names}
 
     def _update(self, batch: Batch, generator: torch.Generator) -> Metrics:
-        noise = torch.randn(batch.now.features.shape, generator=generator, device=self.device)
-        loss, metrics = self._loss(batch, noise, self.updates >= self.settings.critic_warmup)
+        batch = batch._replace(now=self._blur(batch.now, generator))
+        encoded = self.residual.encode(batch.now)
+        proposed = self.residual(batch.now, encoded)
+        if not self._method.targets:
+            parts = self._imitation_losses(batch, proposed)
+        else:
+            limited = self.residual.limit(proposed, batch.now)
+            parts = [self._critic_loss(batch, encoded, limited.detach())]
+            if self.updates >= self.settings.critic_warmup:
+                parts += [self._value_loss(batch.now, encoded, limited), *self._imitation_losses(batch, proposed)]
+
         self._optimizer.zero_grad()
-        loss.backward()
+        torch.stack([loss for loss, _ in parts]).sum().backward()
         self._optimizer.step()
         with torch.no_grad():
             torch._foreach_lerp_(self._averages, self._trained, self.settings.target_rate)
         self.updates += 1
-        return metrics
-
-    def _loss(self, batch: Batch, noise: Tensor, warm: bool) -> tuple[Tensor, Metrics]:
-        now = batch.now._replace(features=batch.now.features + self.settings.feature_noise * noise)
-        batch = batch._replace(now=now)
-        encoded = self.residual.encode(now)
-        proposed = self.residual(now, encoded)
-        if not self._method.targets:
-            parts = [self._cloning_loss(batch, proposed), self._prior_loss(now, proposed)]
-        else:
-            limited = self.residual.limit(proposed, now)
-            parts = [self._critic_loss(batch, encoded, limited.detach())]
-            if warm:
-                parts += [
-                    self._value_loss(now, encoded, limited),
-                    self._cloning_loss(batch, proposed),
-                    self._prior_loss(now, proposed),
-                ]
-        metrics = {name: value.detach() for _, own in parts for name, value in own.items()}
-        return torch.stack([loss for loss, _ in parts]).sum(), metrics
+        return {name: value.detach() for _, metrics in parts for name, value in metrics.items()}
 
     def _critic_loss(self, batch: Batch, encoded: Tensor, policy_actions: Tensor) -> tuple[Tensor, Metrics]:
         def value_of(actions: Tensor) -> Tensor:
@@ -128,6 +118,9 @@ class Learner:
         value = self.critics(encoded, self.residual.scale(limited, now), self.optimistic).mean()
         return -value, {"q_policy": value}
 
+    def _imitation_losses(self, batch: Batch, proposed: Tensor) -> list[tuple[Tensor, Metrics]]:
+        return [self._cloning_loss(batch, proposed), self._prior_loss(batch.now, proposed)]
+
     def _cloning_loss(self, batch: Batch, proposed: Tensor) -> tuple[Tensor, Metrics]:
         # It reads the action before limits, which would cut its gradient, and aims only within reach.
         now, windows, _ = batch
@@ -145,6 +138,10 @@ class Learner:
         correction = ((proposed - now.base) / self.residual.action_scale).square().mean()
         weight = self.settings.bc_weight * self.settings.base_prior / self.replay.counts[Kind.TAKEOVER].clamp(min=1)
         return weight * correction, {"correction": correction}
+
+    def _blur(self, situation: Situation, generator: torch.Generator) -> Situation:
+        noise = torch.randn(situation.features.shape, generator=generator, device=self.device)
+        return situation._replace(features=situation.features + self.settings.feature_noise * noise)
 
     def state_dict(self) -> dict[str, Tensor]:
         """All but the replay, which is rebuilt from the episodes."""

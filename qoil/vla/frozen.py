@@ -27,8 +27,8 @@ class FrozenVla:
         self.chunk_size = len(policy.config.action_delta_indices)
         self._layout, self._device = layout, device
         self._require_layout(folder)
-        self._reads_tokens = has_readable_tokens(policy)
-        self._encoder = Vision(self.checkpoint, len(layout.state)) if self._reads_tokens else SpareEncoder(device)
+        readable = has_readable_tokens(policy)
+        self._encoder = Vision(self.checkpoint, len(layout.state)) if readable else SpareEncoder(device)
 
     def features(self, images: Images, count: int) -> Tensor:
         return pool(self._encoder.tokens(images))
@@ -37,7 +37,8 @@ class FrozenVla:
     def plan(self, images: Images, state: Tensor, seed: int) -> tuple[Tensor, Tensor]:
         """A chunk of actions in the robot's units for each observation, and its image features."""
         tokens = self._encoder.tokens(images)
-        batch = self.checkpoint.batch({} if self._reads_tokens else images, state, [self.instruction] * len(state))
+        pixels = {} if isinstance(self._encoder, Vision) else images
+        batch = self.checkpoint.batch(pixels, state, [self.instruction] * len(state))
         gpus = [self._device] if self._device.type == "cuda" else []
         with torch.random.fork_rng(gpus):
             # torch.manual_seed would also note a stack trace for each kind of accelerator that is not in use.
