@@ -3,13 +3,13 @@ UV := $(shell uv --version >/dev/null 2>&1 && command -v uv || echo .tools/bin/u
 # uv cannot see a Python 3.12 that pyenv holds but has not selected.
 PYTHON := $(or $(lastword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python)),3.12)
 
-.PHONY: demo test lint install
+.PHONY: demo test lint gpu-check install
 
 demo: install
-	.venv/bin/qoil-pipeline run lift
+	.venv/bin/qoil-pipeline run lift-wide
 
 test: install
-	.venv/bin/pytest --numprocesses=2 --dist=loadfile
+	.venv/bin/pytest --numprocesses=2 --dist=worksteal
 
 lint: install
 	.venv/bin/ruff check .
@@ -17,8 +17,11 @@ lint: install
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+gpu-check: install
+	.venv/bin/python -m benchmarks.gpu_check
+
 install: $(UV)
-	$(UV) sync --compile-bytecode --python $(PYTHON)
+	$(UV) sync --python $(PYTHON)
 
 .tools/bin/uv:
 	python3 -m pip install --quiet --target .tools uv \

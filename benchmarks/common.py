@@ -4,8 +4,8 @@ import json
 import os
 import statistics
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,16 @@ import cv2
 import numpy as np
 import torch
 
-from qoil.hardware import best_device
-from qoil.layout import Layout
-from qoil.pipeline.dataset import write_dataset
+from qoil.common.hardware import best_device, fastest_exact_products
+from qoil.common.layout import Layout
 from qoil.pipeline.episode import Episode
-from qoil.pipeline.frames import encode
+from qoil.pipeline.episode.dataset import write_dataset
+from qoil.pipeline.episode.frames import Footage
 
 DEVICE = best_device()
+AS_THE_COMMANDS_RUN = ExitStack()  # a peer in this process gets the same matrix library
+AS_THE_COMMANDS_RUN.enter_context(fastest_exact_products())
+JOINTS = tuple(f"{side}_joint{number}.pos" for side in ("left", "right") for number in range(7))
 INSTRUCTION = "Put both items in the bag and lift it"
 
 
@@ -38,25 +41,14 @@ def seconds_each(calls: dict[str, Callable[[], object]], rounds: int, repeats: i
     return {name: statistics.median(own) for name, own in zip(calls, zip(*times, strict=True), strict=True)}
 
 
-@contextmanager
-def stock_torch() -> Iterator[None]:
-    """Without our choice of matrix library, which would otherwise speed up a peer in this process too."""
-    matmul = torch.backends.mkldnn.matmul
-    ours, matmul.fp32_precision = matmul.fp32_precision, "ieee"
-    try:
-        yield
-    finally:
-        matmul.fp32_precision = ours
-
-
 def write_demos(folder: Path, count: int, steps: int, cameras: dict[str, tuple[int, int]]) -> Layout:
     """Two arms that wander, and smooth random pictures."""
-    random, joints = np.random.default_rng(0), tuple(f"joint{index}" for index in range(14))
+    random, joints = np.random.default_rng(0), JOINTS
 
     def demo() -> Episode:
         path = random.normal(size=(steps + 1, len(joints))).cumsum(0).astype(np.float32)
         frames = {
-            name: [encode(cv2.resize(random.integers(256, size=(6, 8, 3), dtype=np.uint8), size[::-1])) for _ in path]
+            name: Footage.of(cv2.resize(random.integers(256, size=(6, 8, 3), dtype=np.uint8), size[::-1]) for _ in path)
             for name, size in cameras.items()
         }
         unused = dict.fromkeys(("time", "command", "velocity", "base", "lag", "stage", "progress", "proposal"), path)

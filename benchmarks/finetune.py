@@ -16,12 +16,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate import Accelerator
 
 from benchmarks.common import DEVICE, INSTRUCTION, finish, write_demos
 from qoil.pipeline.recipe.files import dump_yaml
-from qoil.vla.batches import Batches
 from qoil.vla.checkpoint import load_checkpoint, save_checkpoint
-from qoil.vla.demos import Demos
+from qoil.vla.data.batches import Batches
+from qoil.vla.data.demos import Demos
 from qoil.vla.settings import BackboneSettings, DemoSettings, FinetuneSettings, VlaSettings
 from qoil.vla.start import starting_checkpoint
 
@@ -39,15 +40,15 @@ def write_start(folder: Path, frames: int) -> None:
 
 @torch.no_grad()
 def require_same_loss(folder: Path) -> None:
-    batches = Batches(load_checkpoint(folder / "start", DEVICE), Demos(folder / "demos", DemoSettings(episodes=(0,))))
+    demos, accelerator = Demos(folder / "demos", DemoSettings(episodes=(0,))), Accelerator(cpu=DEVICE.type == "cpu")
+    stock, ours = (Batches(load_checkpoint(folder / "start", DEVICE), demos, accelerator, own) for own in (False, True))
 
-    def loss() -> torch.Tensor:
+    def loss(batches: Batches) -> torch.Tensor:
         torch.manual_seed(0)
         return batches.checkpoint.policy(batches[torch.arange(4)])[0]
 
-    stock = loss()
-    list(batches.cache_tokens(folder / "tokens"))
-    torch.testing.assert_close(loss(), stock, atol=0, rtol=1e-4)
+    list(ours.cache_tokens(folder / "tokens"))
+    torch.testing.assert_close(loss(ours), loss(stock), atol=0, rtol=1e-4)
 
 
 def time_ours(folder: Path, steps: int) -> float:
@@ -57,7 +58,7 @@ def time_ours(folder: Path, steps: int) -> float:
         "instruction": INSTRUCTION,
         "demos": {"path": str(folder / "demos")},
         "vla": {"pretrained": str(folder / "start")},
-        "finetune": {"steps": steps, "batch_size": BATCH},
+        "finetune": {"steps": steps, "batch_size": BATCH, "on_cpu": True},
     }
     (folder / "recipe.yaml").write_text(dump_yaml(recipe))
     start = time.perf_counter()
@@ -86,8 +87,8 @@ def time_peer(folder: Path, steps: int, compile_model: bool) -> float:
     }
     command = [
         sys.executable,
-        "-m",
-        "lerobot.scripts.lerobot_train",
+        "-c",
+        "import benchmarks.common, lerobot.scripts.lerobot_train as train; train.main()",  # with our matrix library
         *(f"--{key}={value}" for key, value in options.items()),
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as peer:

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from benchmarks.common import DEVICE, INSTRUCTION, finish, seconds_each, stock_torch, write_demos
+from benchmarks.common import DEVICE, INSTRUCTION, finish, seconds_each, write_demos
 from qoil.vla.checkpoint import load_checkpoint, save_checkpoint
-from qoil.vla.demos import Demos
+from qoil.vla.data.demos import Demos
 from qoil.vla.frozen import FrozenVla
 from qoil.vla.settings import BackboneSettings, DemoSettings, FinetuneSettings, VlaSettings
 from qoil.vla.start import starting_checkpoint
@@ -53,9 +53,8 @@ def measure(
 
     calls = {
         "ours": lambda: ours.plan(images, state, seed=0)[0],
-        "peer_eager": stock_torch()(lambda: plan(eager)),
-        "peer_compiled": stock_torch()(lambda: plan(compiled)),
-        "lerobot_with_our_matrix_library": lambda: plan(eager),
+        "peer_eager": lambda: plan(eager),
+        "peer_compiled": lambda: plan(compiled),
     }
     torch.testing.assert_close(calls["ours"](), calls["peer_eager"](), atol=1e-3, rtol=1e-3)
     return seconds_each(calls, rounds)

@@ -4,6 +4,8 @@ The two losses differ, so there are no outputs to compare. Both update every cri
 """
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,10 +19,11 @@ from lerobot.rl.data_sources.data_mixer import OnlineOfflineMixer
 from lerobot.rl.trainer import RLTrainer
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks.common import DEVICE, finish, seconds_each, stock_torch
-from qoil.layout import Layout
+from benchmarks.common import DEVICE, finish, seconds_each
+from qoil.common.layout import Layout
+from qoil.residual.config import ResidualConfig
 from qoil.residual.limits import Limits
-from qoil.residual.network import Residual, ResidualConfig, Situation
+from qoil.residual.network import Residual, ResidualObs
 from qoil.rl.learner import Learner
 from qoil.rl.replay import Trajectory
 from qoil.rl.settings import LearnerSettings
@@ -29,22 +32,25 @@ JOINTS, WIDTH, EPISODE, UPDATES = 14, 256, 500, 10
 SIZES = {"small": (128, 4), "usual": (256, 4), "large": (256, 20)}  # batch, critics
 CAMERAS = {f"observation.images.{name}": (3, 128, 128) for name in ("left", "right")}
 CAMERA_BATCH, REPLAY_STEPS = 32, 100_000
+FREE = Limits((-1.0,) * JOINTS, (1.0,) * JOINTS, (True,) * JOINTS)
+RATE_LIMITED = replace(FREE, max_step=(0.03,) * JOINTS, max_step_change=(0.006,) * JOINTS)
 PRODUCTS = ("mm", "addmm", "bmm", "baddbmm")
 
 
-def our_learner(batch: int, critics: int, horizon: int = 1, features: int = 0, steps: int = 2000) -> Learner:
+def our_learner(
+    batch: int, critics: int, horizon: int = 1, features: int = 0, steps: int = 2000, limits: Limits = FREE
+) -> Learner:
     names = tuple(map(str, range(JOINTS)))
-    limits = Limits((-1.0,) * JOINTS, (1.0,) * JOINTS, (False,) * JOINTS)
     config = ResidualConfig(
         Layout(names, names, {}, 30), limits, limits.high, horizon, WIDTH, 2, features, features, "", ""
     )
-    settings = LearnerSettings(batch_size=batch, critics=critics // 2, critic_width=WIDTH, critic_warmup=0)
-    learner = Learner(Residual(config), settings, DEVICE)
+    settings = LearnerSettings(batch_size=batch, critics=critics // 2, critic_width=WIDTH, q_ramp_episodes=1)
+    learner = Learner(Residual(config), settings.for_task(EPISODE, JOINTS), DEVICE)
     for _ in range(steps // EPISODE):
         shapes = ((features,), (JOINTS,), (horizon, JOINTS), (JOINTS,), (JOINTS,))
-        situations = Situation(*(torch.rand(EPISODE + 1, *shape) for shape in shapes))
+        obs = ResidualObs(*(torch.rand(EPISODE + 1, *shape) for shape in shapes))
         action = torch.rand(EPISODE, JOINTS)
-        learner.replay.add(Trajectory(situations, action, action, action < 0.02, torch.zeros(EPISODE), True, True))
+        learner.add(Trajectory(obs, action, action, action < 0.02, torch.zeros(EPISODE), True, True))
     return learner
 
 
@@ -96,8 +102,7 @@ def on_states(batch: int, critics: int) -> dict[str, float]:
     products = bare_products(lambda: learner.train(1, seed=0))
     repeated = {"bare_products": products}
     for name, compiled in (("peer_eager", False), ("peer_compiled", True)):
-        repeated[name] = stock_torch()(peer_trainer(batch, critics, compiled, {})[0].training_step)
-    repeated["lerobot_with_our_matrix_library"] = peer_trainer(batch, critics, False, {})[0].training_step
+        repeated[name] = peer_trainer(batch, critics, compiled, {})[0].training_step
     calls = {name: lambda call=call: [call() for _ in range(UPDATES)] for name, call in repeated.items()}
     times = seconds_each({"ours": lambda: learner.train(UPDATES, seed=0), **calls}, rounds=7)
     return {name: seconds / UPDATES for name, seconds in times.items()} | {
@@ -105,12 +110,25 @@ def on_states(batch: int, critics: int) -> dict[str, float]:
     }
 
 
+def on_a_rig() -> dict[str, float]:
+    """14 joints, 8-step slices and image features, with rate limits and without."""
+    learners = {
+        name: our_learner(128, 4, 8, 256, limits=own) for name, own in (("limited", RATE_LIMITED), ("free", FREE))
+    }
+    times = seconds_each({name: partial(own.train, UPDATES, seed=0) for name, own in learners.items()}, rounds=15)
+    return {name: seconds / UPDATES for name, seconds in times.items()} | {"ratio": times["limited"] / times["free"]}
+
+
 def with_cameras() -> dict[str, float]:
     """The designs differ: we read stored features of 8-step windows, and LeRobot encodes pixels."""
     learner = our_learner(CAMERA_BATCH, 4, horizon=8, features=192, steps=REPLAY_STEPS)
     trainer, replay = peer_trainer(CAMERA_BATCH, 4, False, CAMERAS)
-    times = seconds_each({"ours": lambda: learner.train(1, seed=0), "peer": stock_torch()(trainer.training_step)}, 3)
-    ours = [column for table in (learner.replay._situations, learner.replay._windows) for column in table._columns]
+    times = seconds_each({"ours": lambda: learner.train(1, seed=0), "peer": trainer.training_step}, 3)
+    ours = [
+        column
+        for table in (learner.replay._obs, learner.replay._steps, learner.replay._windows)
+        for column in table._columns
+    ]
     theirs = replay.states.values()  # its `optimize_memory` option keeps these alone
     return times | {
         "our_replay_gb": sum(column.nbytes for column in ours) / 1e9,
@@ -119,4 +137,4 @@ def with_cameras() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    finish({name: on_states(*size) for name, size in SIZES.items()}, two_cameras=with_cameras())
+    finish({name: on_states(*size) for name, size in SIZES.items()}, rig=on_a_rig(), two_cameras=with_cameras())

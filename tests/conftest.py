@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import shutil
 import tempfile
@@ -8,11 +9,21 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 os.environ["HF_LEROBOT_HOME"] = tempfile.mkdtemp(prefix="lerobot-")
+os.environ["TRACKIO_DIR"] = tempfile.mkdtemp(prefix="trackio-")
 os.environ["OMP_NUM_THREADS"] = "1"  # sums then round the same way in every process
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = os.environ["RAY_USAGE_STATS_ENABLED"] = "0"  # keeps Ray on loopback
 os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
 
-from tests.helpers import qoil
+from qoil.common.garbage import collect_garbage_rarely
+
+collect_garbage_rarely()
+
+from qoil.pipeline.training import processes  # noqa: E402
+from tests.helpers import qoil  # noqa: E402
+
+# A new process would spend ten seconds on imports. These start from a server that has done only that.
+processes.START_METHOD = "forkserver"
+multiprocessing.set_forkserver_preload(["tests.helpers", "qoil.pipeline.commands.compare", "qoil.vla.finetune"])
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

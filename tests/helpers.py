@@ -1,26 +1,73 @@
 import hashlib
+import shlex
+import sys
+from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 
-from qoil.layout import Layout
+from qoil.common.layout import Layout
 from qoil.pipeline.cli import main
-from qoil.pipeline.episode import Episode
-from qoil.pipeline.frames import encode
+from qoil.pipeline.episode import Episode, EpisodeStore
+from qoil.pipeline.episode.frames import Footage
 from qoil.pipeline.recipe.load import load_recipe
-from qoil.pipeline.run_folder import RunFolder
+from qoil.pipeline.run.folder import RunFolder
+from qoil.pipeline.training.processes import process_context
+from qoil.residual.config import ResidualConfig
+from qoil.residual.files import residual_hash
 from qoil.residual.limits import Limits
-from qoil.residual.network import Residual, ResidualConfig, Situation
+from qoil.residual.network import Residual, ResidualObs
 
+PHONE = {"width": 360, "height": 740}
 CPU = torch.device("cpu")
+# Turns any recipe into one episode and one trial on a shrunken model.
+QUICK = (
+    "--vla.backbone={vision_layers: 1, expert_width: 0.5, denoising_steps: 1, shrink: true}",
+    "--finetune={steps: 2, batch_size: 2}",
+    "--online={steps: 1, demo_updates: 2, batch_size: 8, updates_per_step: 0.1}",
+    "--evaluate={trials: 1, demos_only: false}",
+)
 
 
 def qoil(*arguments, out):
     return main([*map(str, arguments), f"--out={out}"])
 
 
+def in_a_new_process(code, *arguments):
+    """Starts a command after running `code`, which may plant a fault."""
+    (process := process_context().Process(target=_command, args=(code, [*map(str, arguments)]))).start()
+    return process
+
+
+def _command(code, arguments):
+    exec(code, {})
+    sys.exit(main(arguments))
+
+
+def documented_command(page, program, own):
+    """The page's first command for `program`, with `own` values for some of its flags."""
+    text = (Path(__file__).parents[1] / "docs" / page).read_text().replace("\\\n", " ")
+    words = shlex.split(next(line for line in text.splitlines() if line.startswith(program)), comments=True)
+    flags = (word.removeprefix("--").partition("=")[0] for word in words)
+    return [f"--{flag}={own[flag]}" if flag in own else word for flag, word in zip(flags, words, strict=True)]
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def is_dark(page):
+    return cv2.imdecode(np.frombuffer(page.screenshot(), np.uint8), cv2.IMREAD_GRAYSCALE).mean() < 100
+
+
 def smoke_folder(out, *overrides):
     return RunFolder(load_recipe("smoke", [f"--out={out}", *overrides]))
+
+
+def residual_trials(run):
+    """Those of the run's present residual."""
+    return EpisodeStore(next(run.glob(f"trials/residual-{residual_hash(run / 'residual')[:12]}*")))
 
 
 def digests(folder, pattern="*"):
@@ -36,12 +83,12 @@ def small_residual(states=2, actions=2, horizon=4, features=3, limits=None):
     )
 
 
-def random_situations(residual, count):
+def random_obs(residual, count):
     config = residual.config
     states, actions = len(config.layout.state), len(config.layout.action)
     base = torch.rand(count, config.horizon, actions) * 2 - 1
     rest = torch.zeros(count, actions)
-    return Situation(torch.randn(count, config.components), torch.randn(count, states), base, rest, rest)
+    return ResidualObs(torch.randn(count, config.components), torch.randn(count, states), base, rest, rest)
 
 
 def made_up_episode(steps=6, outcome="success", takeover=(), stage=None, seed=0):
@@ -60,7 +107,9 @@ def made_up_episode(steps=6, outcome="success", takeover=(), stage=None, seed=0)
         lag=np.zeros(steps + 1, int),
         progress=np.full(steps + 1, np.nan),
         stage=np.array(stage or [0] * (steps + 1)),
-        frames={"wrist.left": [encode(random.integers(256, size=(8, 8, 3), dtype=np.uint8)) for _ in range(steps + 1)]},
+        frames={
+            "wrist.left": Footage.of(random.integers(256, size=(8, 8, 3), dtype=np.uint8) for _ in range(steps + 1))
+        },
         proposal=values(steps, 2),
         action=values(steps, 2),
         takeover=np.isin(np.arange(steps), takeover)[:, None].repeat(2, 1),

@@ -7,6 +7,9 @@ from lerobot.configs import NormalizationMode, PreTrainedConfig
 @dataclass
 class QoilConfig(PreTrainedConfig):
     vla: str | None = None  # where the VLA is, if not beside the residual
+    plan_ahead: bool | None = None  # as in Policy
+    action_feature_names: list[str] | None = None
+    chunk_size: int | None = None
     normalization_mapping: dict[str, NormalizationMode] = field(default_factory=dict)
 
     observation_delta_indices = action_delta_indices = reward_delta_indices = None

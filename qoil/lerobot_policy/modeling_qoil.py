@@ -10,7 +10,7 @@ from torch import Tensor
 from qoil.lerobot_policy.configuration_qoil import QoilConfig
 from qoil.pipeline.deploy import Policy
 
-_ONLY_ACTS = "A qoil policy acts one step at a time, through select_action."
+_ONLY_ACTS = "Train a residual with `qoil-pipeline online`."
 
 
 class QoilPolicy(PreTrainedPolicy):
@@ -19,7 +19,10 @@ class QoilPolicy(PreTrainedPolicy):
 
     def __init__(self, config: QoilConfig, source: str | Path) -> None:
         super().__init__(config)
-        self._policy = Policy(source, config.vla, config.device)
+        self._policy = Policy(source, config.vla, config.device, config.plan_ahead)
+        self._chunks = 0
+        # A checkpoint from the first release does not name its joints for LeRobot.
+        config.action_feature_names = list(self._policy.layout.action)
 
     @classmethod
     def from_pretrained(cls, pretrained_name_or_path: str | Path, *, config: Any = None, **unused: Any) -> Self:
@@ -29,19 +32,24 @@ class QoilPolicy(PreTrainedPolicy):
         self._policy.reset()
 
     def select_action(self, batch: dict[str, Tensor], **unused: Any) -> Tensor:
-        layout, state = self._policy.layout, batch[OBS_STATE]
-        if len(state) != 1:
-            raise ValueError(f"A qoil policy drives one robot, and this batch has {len(state)}.")
-        observation: dict[str, Any] = dict(zip(layout.state, state[0].tolist(), strict=True))
-        for name in layout.cameras:
-            frame = batch[f"{OBS_IMAGES}.{name}"][0].permute(1, 2, 0)
-            observation[name] = (frame if frame.dtype == torch.uint8 else (frame * 255).round().byte()).numpy(
-                force=True
-            )
-        return state.new_tensor([list(self._policy.select_action(observation).values())])
+        return batch[OBS_STATE].new_tensor([list(self._policy.select_action(self._observation(batch)).values())])
 
     def predict_action_chunk(self, batch: dict[str, Tensor], **unused: Any) -> Tensor:
-        raise NotImplementedError(_ONLY_ACTS)
+        self._chunks += 1
+        return batch[OBS_STATE].new_tensor(self._policy.plan(self._observation(batch), seed=self._chunks))[None]
+
+    def _observation(self, batch: dict[str, Tensor]) -> dict[str, Any]:
+        layout, state = self._policy.layout, batch[OBS_STATE]
+        if len(state) != 1:
+            raise ValueError(f"A qoil policy drives one robot, not {len(state)}. Set --eval.batch_size=1.")
+        # LeRobot puts the state in the actions' order if the two have the same names.
+        names = layout.action if set(layout.action) == set(layout.state) else layout.state
+        observation: dict[str, Any] = dict(zip(names, state[0].tolist(), strict=True))
+        for name in layout.cameras:
+            frame = batch[name if name in batch else f"{OBS_IMAGES}.{name}"][0].permute(1, 2, 0)
+            pixels = frame if frame.dtype == torch.uint8 else (frame * 255).round().byte()
+            observation[name] = pixels.numpy(force=True)
+        return observation
 
     def forward(self, batch: dict[str, Tensor]) -> Any:
         raise NotImplementedError(_ONLY_ACTS)

@@ -7,32 +7,45 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from qoil.errors import OperatorQuit, UserError, suggest
+from qoil.common.errors import OperatorQuit, UserError
+from qoil.common.garbage import collect_garbage_rarely
 
 COMMANDS = {
     "run": "every stage that is not done yet, in order",
     "collect": "record demos as a LeRobot dataset",
     "finetune": "fine-tune the VLA on the demos, then freeze it",
     "online": "train the residual from takeovers",
-    "evaluate": "base against base + residual, unassisted",
+    "evaluate": "the VLA and its residuals, unassisted",
+    "retrain": "learn a residual from stored episodes, with no robot and no operator",
+    "distill": "fine-tune the VLA on what the run has learned, so that it needs no residual",
     "check": "validate recipe, data, checkpoints and devices; moves nothing",
     "compare": "methods x settings x seeds, with curves and a table",
     "fit-pam": "fit the simulated operator to a run's recorded takeovers",
+    "serve": "run the VLA and the learner for a robot's PC, on the machine with the GPU",
+    "deploy": "run the finished policy, through the same loop and guards as `online`",
     "push": "upload the residual to the Hugging Face Hub",
     "export": "write the online episodes as a LeRobot dataset",
-    "correct": "change the verdict on an online episode",
+    "review": "watch the episodes in a browser, and mend their verdicts",
+    "correct": "change the verdict on an online episode, and learn from it",
     "rollback": "go back to an earlier residual",
 }
+WITHOUT_TORCH = ("review", "rollback")
+PATH_OPTIONS = ("--from=", "--to=")
 OVERRIDES = "Set any field of the recipe as --seed=7 or --online.steps=2000. --out=DIR is the run folder."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments, overrides = _parser().parse_known_args(argv)
+    arguments, overrides = parse(sys.argv[1:] if argv is None else argv)
+    _quieten_libraries()
+    collect_garbage_rarely()
     try:
         if arguments.command == "recipe":
-            _show_recipes(arguments.name, overrides)
+            from qoil.pipeline.commands.recipe import recipe
+
+            recipe(arguments.name, overrides)
         else:
             _run(arguments, overrides)
     except OperatorQuit:
@@ -46,69 +59,76 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def parse(words: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    """The command's own arguments, and those that set fields of the recipe."""
+    # argparse would take `--instruction=Lift it` for a positional argument, because of its space.
+    spaced = [word for word in words if word.startswith("--") and " " in word and not word.startswith(PATH_OPTIONS)]
+    arguments, overrides = _parser().parse_known_args([word for word in words if word not in spaced])
+    return arguments, overrides + spaced
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    root = argparse.ArgumentParser(
         prog="qoil-pipeline",
         description="Fine-tune a VLA, freeze it, and make it reliable from an operator's takeovers.",
         epilog=OVERRIDES,
     )
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, epilog=OVERRIDES, allow_abbrev=False)
         command.add_argument("recipe", metavar="RECIPE", help="a built-in name, or the path of a YAML file")
-    for name in ("run", "collect", "online", "evaluate"):
+    for name in ("run", "collect", "online", "evaluate", "deploy"):
         commands.choices[name].add_argument("--console", action="store_true", help="operate it from a browser")
         commands.choices[name].add_argument(
             "--console-port", type=int, default=0, metavar="PORT", help="any free one by default"
         )
     push, export, correct, rollback = (commands.choices[name] for name in ("push", "export", "correct", "rollback"))
+    commands.choices["retrain"].add_argument(
+        "--from", dest="sources", nargs="+", required=True, metavar="RUN", help="run folders or LeRobot datasets"
+    )
+    commands.choices["serve"].add_argument("--host", default="127.0.0.1", help="only this machine by default")
+    commands.choices["serve"].add_argument("--port", type=int, default=8765)
+    commands.choices["review"].add_argument("--port", type=int, default=0, help="any free one by default")
+    commands.choices["deploy"].add_argument("--episodes", type=int, metavar="N", help="until you quit by default")
     push.add_argument("--repo", required=True, metavar="USER/NAME")
     push.add_argument("--public", action="store_true", help="it is private otherwise")
     push.add_argument("--with-vla", action="store_true", help="upload the fine-tuned VLA too")
+    push.add_argument("--distilled", action="store_true", help="upload the distilled VLA in place of the residual")
     export.add_argument("--to", type=Path, metavar="DIR", help="export/ in the run folder by default")
     export.add_argument("--include-failures", action="store_true", help="not only the episodes that succeeded")
     correct.add_argument("--episode", type=int, required=True, help="its number; -1 is the last")
     correct.add_argument("--outcome", choices=("success", "failure", "discarded"), required=True)
     rollback.add_argument("--to", type=int, metavar="EPISODES", help="the checkpoint; leave out to list them")
-    recipe = commands.add_parser("recipe", help="list the built-in recipes, or print one to copy")
+    summary = "list the built-in recipes, or print one to copy. With --demos.path=DIR, a rig's is fitted to those demos"
+    recipe = commands.add_parser("recipe", help=summary, description=summary)
     recipe.add_argument("name", metavar="NAME", nargs="?")
-    return parser
+    return root
 
 
 def _run(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    from qoil.pipeline.recipe.files import built_in_recipes
     from qoil.pipeline.recipe.load import load_recipe
-    from qoil.pipeline.run_folder import RunFolder
+    from qoil.pipeline.run.folder import RunFolder
 
     options = vars(arguments)
     command, name = options.pop("command").replace("-", "_"), options.pop("recipe")
-    with_console, port = options.pop("console", False), options.pop("console_port", 0)
-    run = RunFolder(load_recipe("maze-console" if with_console and name == "maze" else name, overrides))
+    console, port = options.pop("console", False), options.pop("console_port", 0)
+    if console and f"{name}-console" in built_in_recipes():
+        name = f"{name}-console"
+    run = RunFolder(load_recipe(name, overrides))
     run.refuse_changes()
-    _quieten_libraries()
-    stage = getattr(importlib.import_module(f"qoil.pipeline.stages.{command}"), command)
+    function = getattr(importlib.import_module(f"qoil.pipeline.commands.{command}"), command)
     with ExitStack() as stack:
-        if with_console:
-            from qoil.pipeline.console.page import Page
-            from qoil.pipeline.console.server import serve
+        if command not in WITHOUT_TORCH:
+            from qoil.common.hardware import fastest_exact_products
 
-            options["page"] = Page()
-            print(f"Console: {stack.enter_context(serve(options['page'], port))}", flush=True)
-        stage(run, **options)
+            stack.enter_context(fastest_exact_products())
+        if console:
+            from qoil.pipeline.console.session import with_console
 
-
-def _show_recipes(name: str | None, extra: list[str]) -> None:
-    from qoil.pipeline.recipe.files import built_in_recipes
-
-    recipes = {name: path.read_text(encoding="utf-8") for name, path in built_in_recipes().items()}
-    if extra:
-        raise UserError(f"`recipe` takes only a name, not {' '.join(extra)}.")
-    if name is None:
-        for known, text in recipes.items():
-            print(f"{known:<16}{text.splitlines()[0].removeprefix('# ')}")
-    elif name in recipes:
-        print(recipes[name], end="")
-    else:
-        raise UserError(f"There is no built-in recipe '{name}'. {suggest(name, recipes)}")
+            with_console(partial(function, **options), run, port)
+        else:
+            function(run, **options)
 
 
 def _quieten_libraries() -> None:

@@ -1,32 +1,55 @@
 """Base plus residual for your own control loop. It needs neither the simulator nor the learner."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from qoil.errors import UserError
-from qoil.hardware import best_device
+from qoil.common.errors import UserError
+from qoil.common.hardware import best_device, fastest_exact_products
+from qoil.common.layout import Vector
+from qoil.pipeline.control.planner import Base, InlinePlanner, LocalPlans, NoBase, ThreadedPlanner
+from qoil.pipeline.control.policy import PlanFollower, residual_obs
 from qoil.pipeline.interfaces import Observation
-from qoil.pipeline.planner import Base, InlinePlanner, NoBase
-from qoil.pipeline.policy import PlanFollower
-from qoil.residual.checkpoint import find_residual, load_residual, require_base
-from qoil.residual.limits import Limiter
-from qoil.residual.network import ResidualConfig
-from qoil.vla.checkpoint import find_checkpoint
-from qoil.vla.frozen import open_frozen
+from qoil.residual.checkpoint import load_residual, require_base
+from qoil.residual.config import ResidualConfig
+from qoil.residual.files import find_residual
+from qoil.residual.limiter import Limiter
+from qoil.vla.bases import open_frozen
+from qoil.vla.files import find_checkpoint
 
 
 class Policy:
-    def __init__(self, source: str | Path, vla: str | Path | None = None, device: str | None = None) -> None:
-        """`source` is a run folder or a Hub id. `vla` is where its VLA is, if not in the same place."""
-        residual = load_residual(find_residual(str(source), "source"))
-        self.layout, self._limits = residual.config.layout, residual.config.limits
-        base = _open_base(residual.config, str(vla or source), torch.device(device) if device else best_device())
+    def __init__(
+        self,
+        source: str | Path,
+        vla: str | Path | None = None,
+        device: str | None = None,
+        plan_ahead: bool | None = None,
+    ) -> None:
+        """`source` is a run folder or a Hub id. `vla` is where its VLA is, if not in the same place.
+
+        With `plan_ahead`, the VLA runs on another thread and no call waits for it. That is the default for a residual
+        that was trained on the clock. One from lock-step simulation waits, and so acts exactly as in `evaluate`.
+        """
+        self._residual = residual = load_residual(find_residual(str(source), "source"))
+        config = residual.config
+        self.layout, self._limits = config.layout, config.limits
+        base = _open_base(config, str(vla or source), torch.device(device) if device else best_device())
         require_base(residual, base.identity)
-        self._follower = PlanFollower(InlinePlanner(base), self._limits, residual.config.horizon, residual)
+        self._plans, self.plans_ahead = (
+            LocalPlans(base),
+            config.plan_delay is None if plan_ahead is None else plan_ahead,
+        )
+        planner = (
+            ThreadedPlanner(self._plans) if self.plans_ahead else InlinePlanner(self._plans, config.plan_delay or 0)
+        )
+        self._follower = PlanFollower(planner, self._limits, config.horizon, residual)
         self.reset()
 
     def reset(self, seed: int = 0) -> None:
@@ -36,11 +59,31 @@ class Policy:
 
     def select_action(self, observation: Mapping[str, Any]) -> dict[str, float]:
         """From joint values and RGB frames by name, as LeRobot's robots give them, to a command within the limits."""
+        seen = self._read(observation)
+        if self._limiter is None:
+            self._limiter = Limiter(self._limits, seen.command)
+        with nullcontext() if self.plans_ahead else fastest_exact_products():
+            proposal = self._follower.propose(
+                replace(seen, command=self._limiter.command, velocity=self._limiter.velocity)
+            )
+        return dict(zip(self.layout.action, self._limiter.limit(proposal.action).tolist(), strict=True))
+
+    def plan(self, observation: Mapping[str, Any], seed: int = 0) -> Vector:
+        """(horizon, action): one corrected slice within the limits, from rest. It waits, and keeps no state."""
+        seen, residual = self._read(observation), self._residual
+        plan = self._plans.plan(seen, seed)
+        base = plan.actions[: residual.config.horizon].clip(self._limits.low, self._limits.high, dtype=np.float32)
+        obs = residual_obs(residual, plan.features, seen, base)
+        with torch.no_grad():
+            return residual.limit(residual(obs), obs)[0].numpy()
+
+    def _read(self, observation: Mapping[str, Any]) -> Observation:
+        """With the robot taken to be at rest. The frames are copied, since a camera may reuse its buffer."""
         layout = self.layout
         if missing := [name for name in (*layout.state, *layout.cameras) if name not in observation]:
             raise UserError(f"The observation lacks {missing}. It has {list(observation)}.")
         state = np.array([observation[name] for name in layout.state], np.float32)
-        images = {name: np.ascontiguousarray(observation[name]) for name in layout.cameras}
+        images = {name: np.array(observation[name], order="C") for name in layout.cameras}
         if not np.isfinite(state).all():
             raise UserError(f"The observation holds NaN or infinity: {state}")
         for name, image in images.items():
@@ -48,13 +91,10 @@ class Policy:
                 raise UserError(
                     f"'{name}' should be uint8 {(*layout.cameras[name], 3)}, not {image.dtype} {image.shape}."
                 )
-        if self._limiter is None:  # position targets start from where the joints are
-            named = zip(layout.action, self._limits.absolute, strict=True)
-            self._limiter = Limiter(
-                self._limits, np.array([observation[name] if absolute else 0 for name, absolute in named])
-            )
-        proposal = self._follower.propose(Observation(state, images, self._limiter.command, self._limiter.velocity))
-        return dict(zip(layout.action, self._limiter.limit(proposal.action).tolist(), strict=True))
+        # An env's state may name the joints differently, and then has them first.
+        joints = [observation.get(name, value) for name, value in zip_longest(layout.action, state) if name]
+        command = np.where(self._limits.absolute, np.array(joints, np.float32), np.float32(0))
+        return Observation(state, images, command, np.zeros_like(command))
 
 
 def _open_base(config: ResidualConfig, source: str, device: torch.device) -> Base:

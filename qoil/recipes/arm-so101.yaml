@@ -7,18 +7,20 @@ robot:
   driver:
     type: so101_follower
     id: follower
-    port: /dev/ttyACM0
+    port: /dev/serial/by-id/FOLLOWER
     cameras:
-      top: {type: opencv, index_or_path: /dev/video0, width: 640, height: 480, fps: 30}
-      wrist: {type: opencv, index_or_path: /dev/video2, width: 640, height: 480, fps: 30}
+      top: &camera
+        {type: opencv, index_or_path: /dev/v4l/by-path/TOP, width: 640, height: 480, fps: 30, backend: V4L2, fourcc: MJPG}
+      wrist: {<<: *camera, index_or_path: /dev/v4l/by-path/WRIST}
   max_steps: 900
   stages: [cube grasped, cube in the bowl]
   joints:  # degrees, and 0 to 100 for the gripper
-    "*": {range: [-110, 110], speed: 90, acceleration: 600, reach: 5, noise: 0.3}
+    "*": {range: [-110, 110], speed: 90, acceleration: 600, reach: 20, noise: 0.3}
     wrist_roll: {range: [-160, 160]}
-    gripper: {range: [0, 100], speed: 200, acceleration: 2000, reach: 40, noise: 0, grip: [60, 0]}
-  models:  # set the path of the arm's URDF
-    arm: {urdf: so101.urdf, tip: gripper_frame_link}
+    gripper: {range: [0, 100], speed: 200, acceleration: 2000, reach: 100, noise: 0, grip: [60, 0]}
+  models:
+    arm: {urdf: so101, tip: tip}
 
 operator:
   device: {type: spacemouse}
+  pedals: null

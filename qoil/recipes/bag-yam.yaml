@@ -8,12 +8,13 @@ robot:
     left_arm_config: {port: can0}
     right_arm_config: {port: can1}
     cameras:
-      top: {type: opencv, index_or_path: /dev/video0, width: 640, height: 480, fps: 30}
-      left_wrist: {type: opencv, index_or_path: /dev/video2, width: 640, height: 480, fps: 30}
-      right_wrist: {type: opencv, index_or_path: /dev/video4, width: 640, height: 480, fps: 30}
+      top: &camera
+        {type: opencv, index_or_path: /dev/v4l/by-path/TOP, width: 640, height: 480, fps: 30, backend: V4L2, fourcc: MJPG}
+      left_wrist: {<<: *camera, index_or_path: /dev/v4l/by-path/LEFT_WRIST}
+      right_wrist: {<<: *camera, index_or_path: /dev/v4l/by-path/RIGHT_WRIST}
   stages: [handle held, mouth open, first item in, second item in, bag lifted]
   joints:  # degrees, and 0 to 100 for the grippers. The driver caps speed at 17.
-    "*": {speed: 17, acceleration: 120, reach: 3, noise: 0.1}
+    "*": {speed: 17, acceleration: 120, reach: 10, noise: 0.1}
     "*_joint_1": {range: [-150, 180]}
     "*_joint_2": {range: [0, 210]}
     "*_joint_3": {range: [0, 180]}
@@ -28,6 +29,6 @@ robot:
 operator:
   device:
     type: spacemouse
-    paths: {left: /dev/hidraw0, right: /dev/hidraw1}
+    paths: {left: /dev/spacemouse-left, right: /dev/spacemouse-right}  # links made by udev: see docs/rig.md
     speed: 0.08
     turn_speed: 15

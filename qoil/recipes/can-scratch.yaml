@@ -2,5 +2,4 @@
 extends: lift-scratch
 instruction: Put the can in its bin
 
-robot: {task: can, max_steps: 200}
-operator: {noise: 0.56, demo_noise: 0.15}
+robot: {task: can, max_steps: 450}

@@ -2,8 +2,7 @@
 extends: can
 
 robot: {state_based: true, cameras: []}
-operator: {noise: 0.56}
 demos: {count: 4}  # with more, the MLP needs no help
 vla: {state_mlp: true}
 finetune: {steps: 1500, batch_size: 64}
-online: {steps: 20000, whiten: true, base_prior: 300}
+online: {steps: 20000}

@@ -14,5 +14,6 @@ online:
   critic_depth: 3
   batch_size: 256
   bonus: 0.0025  # the paper's 0.025, where success is worth 10
+  q_weight: 1
   bc_weight: 0.1
   anchor_weight: 0.1

@@ -2,8 +2,7 @@
 extends: lift
 
 robot: {state_based: true, cameras: []}
-operator: {noise: 0.5}
 demos: {count: 5}  # with more, the MLP needs no help
 vla: {state_mlp: true}
 finetune: {steps: 1500, batch_size: 64}
-online: {steps: 10000, whiten: true, base_prior: 300}
+online: {steps: 10000}

@@ -6,12 +6,10 @@ robot:
   task: lift
   cameras: [robot0_eye_in_hand]
   image_size: 64
-  max_steps: 80
+  max_steps: 160
 
 operator:
   type: pam
-  noise: 0.45
-  demo_noise: 0.45
 
 demos:
   count: 25
@@ -25,7 +23,7 @@ vla:
     image_size: 64
 
 finetune:
-  steps: 1200
+  steps: 2500
 
 online:
   steps: 6000

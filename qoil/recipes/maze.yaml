@@ -9,6 +9,8 @@ operator:
   window: 9
   delta: 0.01
   takeover_steps: [5, 20]
+  speed: 1
+  pause_chance: 0
   noise: 0.8
   noise_memory: 0.7
 
@@ -21,7 +23,9 @@ residual:
 online:
   steps: 8000
   discount: 0.98
-  critic_warmup: 0
+  updates_per_step: 1
+  q_weight: 1
+  q_ramp_episodes: 1
   target_rate: 0.02
   lr: 1e-3
   keep_every: 50

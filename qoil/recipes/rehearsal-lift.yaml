@@ -6,7 +6,7 @@ robot:
   driver: {type: rehearsal, task: lift, joint_space: false}
   units: other
   fps: 20
-  max_steps: 90
+  max_steps: 150
   stages: [cube grasped, cube lifted]
   joints:
     "*.vel": {range: [-1, 1], speed: 20, acceleration: 400, reach: 1, noise: 0.04}
@@ -18,4 +18,4 @@ robot:
 operator:
   type: person
   device: {type: spacemouse}
-  stand_in: {noise: 0.45, demo_noise: 0.45}
+  stand_in: {}

@@ -6,13 +6,16 @@ robot:
 
 operator:
   window: 4
+  speed: 1  # to keep the episodes short
+  grip_delay: 0
+  pause_chance: 0
   demo_noise: 0.1
 
 demos:
   count: 2
 
 vla:
-  backbone: {vision_layers: 1, expert_width: 0.5, denoising_steps: 2, shrink: true}
+  backbone: {vision_layers: 1, expert_width: 0.5, denoising_steps: 2, max_action_dim: 16, shrink: true}
 
 finetune:
   steps: 10
@@ -25,7 +28,8 @@ residual:
 
 online:
   steps: 120
-  critic_warmup: 20
+  demo_updates: 20
+  q_ramp_episodes: 1
   critic_width: 32
   batch_size: 16
 

@@ -2,5 +2,4 @@
 extends: lift-scratch
 instruction: Put the square nut on the square peg
 
-robot: {task: square, max_steps: 240}
-operator: {noise: 0.3, demo_noise: 0.15}
+robot: {task: square, max_steps: 450}

@@ -1,63 +1,37 @@
-"""A residual on disk: `residual.json` says what it is, and a safetensors file holds its weights."""
+"""Saves a residual, loads it strictly, and checks that it fits its base and its robot."""
 
-import hashlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from qoil.errors import UserError
-from qoil.hub import locate
-from qoil.layout import Layout
+from qoil.common.errors import DamagedFile, UserError
+from qoil.common.layout import Layout
+from qoil.common.storage import write_json
+from qoil.common.weights import read_tensors, write_tensors
+from qoil.residual.config import ResidualConfig
+from qoil.residual.files import CONFIG, LEROBOT_CONFIG, VERSION, WEIGHTS, read_config
 from qoil.residual.limits import Limits
-from qoil.residual.network import Residual, ResidualConfig
-from qoil.storage import read_json, write_json
-from qoil.weights import read_tensors, write_tensors
-
-VERSION = 1
-CONFIG = "residual.json"
-WEIGHTS = "residual.safetensors"
-LEROBOT_CONFIG = "config.json"
-
-
-def find_residual(source: str, key: str) -> Path:
-    """`source` is a residual's folder, a run folder or a Hub id."""
-    root = locate(source, key, patterns=(CONFIG, WEIGHTS, LEROBOT_CONFIG))
-    return root / "residual" if (root / "residual").is_dir() else root
+from qoil.residual.network import Residual
 
 
 def save_residual(residual: Residual, folder: Path, episodes: int, updates: int) -> None:
     """`episodes` and `updates` say how much training went into it."""
     write_json(folder / CONFIG, {"version": VERSION, **asdict(residual.config)})
-    write_json(folder / LEROBOT_CONFIG, _lerobot_config(residual.config.layout))
+    write_json(folder / LEROBOT_CONFIG, _lerobot_config(residual.config))
     write_tensors(folder / WEIGHTS, residual.state_dict(), VERSION, episodes=episodes, updates=updates)
 
 
 def load_residual(folder: Path) -> Residual:
     """Load strictly: a missing, misshapen or non-finite tensor is an error."""
-    residual = Residual(_read_config(folder / CONFIG))
+    residual = Residual(read_config(folder / CONFIG))
     weights, _ = read_tensors(folder / WEIGHTS, VERSION)
     if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
-        raise UserError(f"{folder / WEIGHTS} holds NaN or infinity in {', '.join(broken)}.")
+        raise DamagedFile(f"{folder / WEIGHTS} holds NaN or infinity in {', '.join(broken)}.")
     try:
         residual.load_state_dict(weights)
     except RuntimeError as error:
-        raise UserError(f"{folder / WEIGHTS} does not fit {CONFIG}. {error}") from None
+        raise DamagedFile(f"{folder / WEIGHTS} does not fit {CONFIG}. {error}") from None
     return residual.eval()
-
-
-def training_behind(folder: Path) -> dict[str, int]:
-    return read_tensors(folder / WEIGHTS, VERSION)[1]
-
-
-def residual_hash(folder: Path) -> str:
-    """Identifies a residual by all that decides how it acts."""
-    weights, _ = read_tensors(folder / WEIGHTS, VERSION)
-    digest = hashlib.sha256(repr(_read_config(folder / CONFIG)).encode())
-    for name in sorted(weights):
-        digest.update(weights[name].numpy().tobytes())
-    return digest.hexdigest()
 
 
 def require_base(residual: Residual, base: str) -> None:
@@ -68,31 +42,27 @@ def require_base(residual: Residual, base: str) -> None:
         )
 
 
-def require_robot(residual: Residual, layout: Layout, limits: Limits, horizon: int) -> None:
+def require_robot(residual: Residual, layout: Layout, limits: Limits, reach: tuple[float, ...]) -> None:
+    """A residual from elsewhere must have been trained on this robot, and reach no further than the recipe allows."""
     config = residual.config
     differences = config.layout.differences(layout, "the residual", "the recipe's robot")
     if config.limits != limits:
         differences.append("The residual was trained under other joint limits than the recipe's.")
-    if config.horizon != horizon:
-        differences.append(f"The residual's horizon is {config.horizon}, and residual.horizon is {horizon}.")
+    if not differences and any(own > allowed for own, allowed in zip(config.reach, reach, strict=True)):
+        differences.append(f"The residual's reach is {config.reach}, and the recipe allows only {reach}.")
     if differences:
         raise UserError("\n".join(differences))
 
 
-def _read_config(path: Path) -> ResidualConfig:
-    try:
-        return TypeAdapter(ResidualConfig).validate_python(read_json(path, VERSION))
-    except ValidationError as error:
-        raise UserError(f"{path} is damaged: {error}") from None
-
-
-def _lerobot_config(layout: Layout) -> dict[str, Any]:
+def _lerobot_config(config: ResidualConfig) -> dict[str, Any]:
     """What LeRobot's tools read to find the policy type `qoil`."""
-    cameras = {
-        f"observation.images.{name}": {"type": "VISUAL", "shape": [3, *size]} for name, size in layout.cameras.items()
-    }
+    layout = config.layout
+    keys = {name: name if name.startswith("observation.") else f"observation.images.{name}" for name in layout.cameras}
+    cameras = {keys[name]: {"type": "VISUAL", "shape": [3, *size]} for name, size in layout.cameras.items()}
     return {
         "type": "qoil",
+        "action_feature_names": list(layout.action),  # by which they put a robot's joints in our order
+        "chunk_size": config.horizon,
         "input_features": {"observation.state": {"type": "STATE", "shape": [len(layout.state)]}, **cameras},
         "output_features": {"action": {"type": "ACTION", "shape": [len(layout.action)]}},
     }

@@ -1,64 +1,61 @@
 """The residual: a small network that corrects a slice of the base policy's plan."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from qoil.layout import Layout
-from qoil.residual.limits import Envelope, Limits
+from qoil.residual.config import ResidualConfig
+from qoil.residual.limiter import BatchLimiter
 
 DAMPING_GAIN = 5  # so that it learns as fast as the layers do
 VARIANCE_FLOOR = 0.01  # whitening magnifies no direction more than ten times
 
 
-@dataclass(frozen=True)
-class ResidualConfig:
-    layout: Layout
-    limits: Limits
-    reach: tuple[float, ...]  # the largest correction to each action value, in its own units
-    horizon: int
-    width: int
-    depth: int
-    image_features: int  # how many values the base gives for one observation
-    components: int  # how many of their principal components are kept
-    instruction: str
-    base: str  # the content hash of the VLA that this residual corrects
-
-
-class Situation(NamedTuple):
+class ResidualObs(NamedTuple):
     """All that the residual sees, batched."""
 
-    features: Tensor  # from Residual.compress
-    state: Tensor
-    base: Tensor  # horizon x action values
-    command: Tensor  # the last command sent
-    velocity: Tensor  # how far it was from the one before
+    features: Tensor  # (batch, components): image features, from Residual.compress
+    state: Tensor  # (batch, state), in the robot's units as are the rest
+    base: Tensor  # (batch, horizon, action): the slice of the base's plan to correct
+    command: Tensor  # (batch, action): the last command sent
+    velocity: Tensor  # (batch, action): its change from the one before
 
 
 class Residual(nn.Module):
+    INPUT_SCALING = ("feature_mean", "feature_basis", "state_mean", "state_std", "state_basis")
+
     feature_mean: Tensor
     feature_basis: Tensor
     state_mean: Tensor
     state_std: Tensor
     state_basis: Tensor
     reach: Tensor
+    gain: Tensor
+    relative: Tensor
+    middle: Tensor
     action_scale: Tensor
 
     def __init__(self, config: ResidualConfig) -> None:
         super().__init__()
         self.config = config
-        self.envelope = Envelope(config.limits)
+        self.limiter = BatchLimiter(config.limits)
         states = len(config.layout.state)
         self.action_size = config.horizon * len(config.layout.action)
         self.input_size = config.components + states + self.action_size
 
         reach = torch.tensor(config.reach, dtype=torch.float32)
-        half_range = (self.envelope.high - self.envelope.low) / 2
-        self.register_buffer("reach", reach, persistent=False)
-        self.register_buffer("action_scale", reach.minimum(half_range).where(reach > 0, half_range), persistent=False)
+        low, high, absolute = self.limiter.low, self.limiter.high, config.limits.absolute
+        gain, half_range = torch.tensor(config.gain or (1.0,) * len(reach)), (high - low) / 2
+        for name, values in {
+            "reach": reach,
+            "gain": gain,
+            "relative": torch.tensor(config.relative or absolute),
+            "middle": (low + high) / 2 * torch.tensor(absolute),
+            "action_scale": (gain * reach).minimum(half_range).where(reach > 0, half_range),
+        }.items():
+            self.register_buffer(name, values, persistent=False)
         self.register_buffer("feature_mean", torch.zeros(config.image_features))
         self.register_buffer("feature_basis", torch.zeros(config.image_features, config.components))
         self.register_buffer("state_mean", torch.zeros(states))
@@ -84,6 +81,7 @@ class Residual(nn.Module):
             return
         self.feature_mean.copy_(features.mean(0))
         centred = features - features.mean(0)
+        torch.manual_seed(0)  # the decomposition is randomised
         _, _, basis = torch.svd_lowrank(centred, q=min(2 * self.config.components, *centred.shape), niter=4)
         basis = basis[:, : self.config.components]
         self.feature_basis.copy_(basis / (centred @ basis).std().clamp(min=1e-6))
@@ -98,20 +96,26 @@ class Residual(nn.Module):
     def compress(self, image_features: Tensor) -> Tensor:
         return (image_features - self.feature_mean) @ self.feature_basis
 
-    def scale(self, actions: Tensor, situation: Situation) -> Tensor:
-        """Actions as networks and losses read them: position targets count from the last command."""
-        origin = situation.command * self.envelope.absolute
+    def scale(self, actions: Tensor, obs: ResidualObs) -> Tensor:
+        """Actions as networks and losses read them: a joint's target counts from the last command."""
+        origin = obs.command.where(self.relative, self.middle)
         return (actions - origin[:, None]) / self.action_scale
 
-    def encode(self, situation: Situation) -> Tensor:
-        state = (situation.state - self.state_mean) / self.state_std @ self.state_basis
-        return torch.cat([situation.features, state, self.scale(situation.base, situation).flatten(1)], -1)
+    def encode(self, obs: ResidualObs) -> Tensor:
+        state = (obs.state - self.state_mean) / self.state_std @ self.state_basis
+        return torch.cat([obs.features, state, self.scale(obs.base, obs).flatten(1)], -1)
 
-    def forward(self, situation: Situation, encoded: Tensor | None = None) -> Tensor:
-        """The corrected slice, before limits. `encoded` saves encoding the situation again."""
-        correction = self.layers(self.encode(situation) if encoded is None else encoded).view_as(situation.base)
-        damping = DAMPING_GAIN * self.damping * self.scale(situation.base, situation)
-        return situation.base + self.reach * (correction - damping).tanh()
+    def forward(self, obs: ResidualObs, encoded: Tensor | None = None) -> Tensor:
+        """The corrected slice, before limits. `encoded` saves encoding `obs` again."""
+        return self.squash(self.logits(obs, self.encode(obs) if encoded is None else encoded), obs)
 
-    def limit(self, actions: Tensor, situation: Situation) -> Tensor:
-        return self.envelope(actions, situation.command, situation.velocity)
+    def logits(self, obs: ResidualObs, encoded: Tensor) -> Tensor:
+        """The correction (batch, horizon, action), before it is squashed into the reach."""
+        damping = DAMPING_GAIN * self.damping * self.scale(obs.base, obs)
+        return self.gain * (self.layers(encoded).view_as(obs.base) - damping)
+
+    def squash(self, logits: Tensor, obs: ResidualObs) -> Tensor:
+        return obs.base + self.reach * logits.tanh()
+
+    def limit(self, actions: Tensor, obs: ResidualObs) -> Tensor:
+        return self.limiter(actions, obs.command, obs.velocity)

@@ -22,13 +22,16 @@ class Critics(nn.Module):
         # Layer norm is vectorised on a CPU only when it is given a scale and a shift.
         self.register_buffer("unit", torch.stack([torch.ones(width), torch.zeros(width)]), persistent=False)
 
-    def forward(self, situation: Tensor, actions: Tensor, members: slice | None = None) -> Tensor:
-        """Values, as critics x batch. With `members`, only those run, and no gradient reaches them."""
+    def forward(self, obs: Tensor, actions: Tensor, members: slice | None = None) -> Tensor:
+        """Values (critics, batch) of encoded `obs` (batch, inputs) and scaled `actions` (batch, horizon, action).
+
+        With `members`, only those run, and no gradient reaches them.
+        """
         layers = list(zip(self.weights, self.biases, strict=True))
         if members is not None:
             layers = [(weight.detach()[members], bias.detach()[members]) for weight, bias in layers]
         *hidden, (last_weight, last_bias) = layers
-        x = torch.cat([situation, actions.flatten(1)], -1).expand(len(last_weight), -1, -1)
+        x = torch.cat([obs, actions.flatten(1)], -1).expand(len(last_weight), -1, -1)
         for weight, bias in hidden:
             x = F.layer_norm(torch.baddbmm(bias, x, weight), weight.shape[-1:], *self.unit).relu_()
         return torch.baddbmm(last_bias, x, last_weight).squeeze(-1)

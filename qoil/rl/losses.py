@@ -29,7 +29,7 @@ def single_critic_target(windows: Windows, next_value: Tensor, bonus: float) -> 
 
 def takeover_penalty_target(windows: Windows, next_value: Tensor, bonus: float) -> Tensor:
     """RLIF: no task reward, and -1 on the robot's last step before a takeover."""
-    return -windows.provoked + windows.bootstrap * next_value.clamp(max=0)
+    return -windows.takeover_onsets + windows.bootstrap * next_value.clamp(max=0)
 
 
 def reward_free_target(windows: Windows, next_value: Tensor, bonus: float) -> Tensor:
@@ -54,6 +54,6 @@ def sirius_weights(counts: Tensor) -> Tensor:
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
-    """It is 0 when there is no weight."""
+    """The mean of `values` under `weights`, or 0 if all the weights are 0."""
     weights = weights.expand_as(values)
     return (values * weights).sum() / weights.sum().clamp(min=1)

@@ -1,4 +1,4 @@
-"""Replay: windows of `horizon` executed steps, sampled uniformly."""
+"""Replay: windows of `horizon` executed steps, one from every step."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from qoil.residual.network import Situation
+from qoil.residual.network import ResidualObs
 
 STEPS_BEFORE_TAKEOVER = 15
 
@@ -23,54 +23,59 @@ class Kind(IntEnum):
 class Trajectory:
     """An episode of T steps, as the learner needs it."""
 
-    situations: Situation  # T + 1: the last follows the final action
-    action: Tensor  # as executed
-    proposal: Tensor  # what the policy would have done
-    takeover: Tensor  # per step and action value: the operator was in control
-    reward: Tensor
+    obs: ResidualObs  # T + 1 rows: the last follows the final action
+    action: Tensor  # (T, action): as executed
+    proposal: Tensor  # (T, action): what the policy would have done
+    takeover: Tensor  # (T, action): true where the operator was in control
+    reward: Tensor  # (T,)
     terminated: bool  # the task really ended, which a time-out does not
     succeeded: bool
     demo: bool = False
+    intent: Tensor | None = None  # (T, action): what to clone, if not the action as executed
 
 
 class Windows(NamedTuple):
-    action: Tensor  # horizon x action values, as are the next five
-    proposal: Tensor
-    executed: Tensor  # 0 past the episode's end
-    kind: Tensor
-    taught: Tensor  # 1 under takeover, and in demos if they are cloned
-    anchored: Tensor  # 1 where the robot went on to succeed by itself
-    reward: Tensor  # discounted over the window
-    bootstrap: Tensor  # the weight of the next situation's value
-    takeover_share: Tensor
-    provoked: Tensor  # how many takeovers its steps led straight to, discounted
+    """For each row of a batch, `horizon` consecutive steps: one transition, as the critics see it."""
+
+    action: Tensor  # (batch, horizon, action): as executed
+    proposal: Tensor  # (batch, horizon, action): what the policy would have done
+    intent: Tensor  # (batch, horizon, action): what to clone
+    valid: Tensor  # (batch, horizon, 1): 0 past the episode's end
+    kind: Tensor  # (batch, horizon, 1): each step's Kind
+    takeover: Tensor  # (batch, horizon, action): 1 where the operator was in control
+    anchor_mask: Tensor  # (batch, horizon, 1): 1 where the robot went on to succeed by itself
+    reward: Tensor  # (batch,): discounted over the window
+    bootstrap: Tensor  # (batch,): the weight of the next value, gamma^steps, or 0 where the task ended
+    takeover_share: Tensor  # (batch,): h, the share of its steps under takeover
+    takeover_onsets: Tensor  # (batch,): how many takeovers its steps led straight to, discounted
 
 
 class Batch(NamedTuple):
-    now: Situation
+    obs: ResidualObs
     windows: Windows
-    after: Situation
+    next_obs: ResidualObs
 
 
 class Replay:
-    def __init__(
-        self, horizon: int, discount: float, device: torch.device, overlap: bool = True, teach_demos: bool = True
-    ) -> None:
-        """With `overlap` a window starts at every step, and without it where the last one ended."""
-        self._horizon, self._discount, self._teach_demos = horizon, discount, teach_demos
-        self._stride = 1 if overlap else horizon
+    def __init__(self, horizon: int, device: torch.device) -> None:
+        self._horizon = horizon
         self.counts = torch.zeros(len(Kind), device=device)  # of steps
-        self._situations, self._windows = _Table(device), _Table(device)
+        self.online_episodes = self._demo_rows = 0
+        self._obs, self._windows = _Table(device), _Table(device)
+        self._steps = _Table(device)  # what a window holds for each of its steps. Each episode ends in padding
+        self._offsets = torch.arange(horizon, device=device)
+        self._operator_rows = _Table(device)  # of the windows that start in a demo or under takeover
 
     def __len__(self) -> int:
         return self._windows.rows
 
-    def add(self, trajectory: Trajectory) -> None:
+    def add(self, trajectory: Trajectory, discount: float) -> None:
+        """Demos go in before any episode."""
         steps = len(trajectory.action)
-        start = torch.arange(0, steps, self._stride)
+        start = torch.arange(steps)
         end = (start + self._horizon).clamp(max=steps)
         offsets = torch.arange(self._horizon)
-        executed = (start[:, None] + offsets < steps).float()
+        valid = (start[:, None] + offsets < steps).float()
         covered = (start[:, None] + offsets).clamp(max=steps - 1)
 
         taken_over = trajectory.takeover.any(-1)
@@ -79,30 +84,58 @@ class Replay:
         ends_task = (end == steps) & trajectory.terminated
         kind = _kinds(taken_over, trajectory.demo)
         self.counts += kind.bincount(minlength=len(Kind)).to(self.counts)
-        provoked = ~taken_over & torch.cat([taken_over[1:], taken_over[-1:]])
-        discounted = executed * self._discount**offsets
-        windows = Windows(
-            action=trajectory.action[covered],
-            proposal=trajectory.proposal[covered],
-            executed=executed[..., None],
-            kind=kind[covered][..., None],
-            taught=(trajectory.takeover | (trajectory.demo and self._teach_demos))[covered] * executed[..., None],
-            anchored=(anchored[covered] * executed)[..., None],
-            reward=(trajectory.reward[covered] * discounted).sum(1),
-            bootstrap=self._discount ** (end - start) * ~ends_task,
-            takeover_share=(taken_over[covered] * executed).sum(1) / executed.sum(1),
-            provoked=(provoked[covered] * discounted).sum(1),
+        onset = ~taken_over & torch.cat([taken_over[1:], taken_over[-1:]])
+        discounted = valid * discount**offsets
+        padded = torch.arange(steps + self._horizon - 1)
+        step, ran = padded.clamp(max=steps - 1), (padded < steps).float()[:, None]
+        per_step = (
+            trajectory.action[step],
+            trajectory.proposal[step],
+            (trajectory.action if trajectory.intent is None else trajectory.intent)[step],
+            ran,
+            kind[step, None],
+            trajectory.takeover[step] * ran,
+            anchored[step, None] * ran,
         )
-        first_row = self._situations.rows
-        self._situations.append(trajectory.situations)
-        self._windows.append((first_row + start, first_row + end, *windows))
+        per_window = (
+            (trajectory.reward[covered] * discounted).sum(1),
+            discount ** (end - start) * ~ends_task,
+            (taken_over[covered] * valid).sum(1) / valid.sum(1),
+            (onset[covered] * discounted).sum(1),
+        )
+        self._operator_rows.append((len(self) + start[taken_over | trajectory.demo],))
+        self._windows.append((self._obs.rows + start, self._obs.rows + end, self._steps.rows + start, *per_window))
+        self._obs.append(trajectory.obs)
+        self._steps.append(per_step)
+        if trajectory.demo:
+            self._demo_rows = len(self)
+        else:
+            self.online_episodes += 1
 
-    def sample(self, size: int, generator: torch.Generator) -> Batch:
-        return self[torch.randint(len(self), (size,), generator=generator, device=generator.device)]
+    def sample(self, size: int, generator: torch.Generator, demo_share: float = 1.0) -> Batch:
+        """Uniformly, but with no more than `demo_share` from the demos, so that they cannot drown the episodes."""
+        demos = self._demo_rows
+        if demos == len(self) or demos <= demo_share * len(self):
+            return self[_draw(0, len(self), size, generator)]
+        count = round(demo_share * size)
+        return self[torch.cat([_draw(0, demos, count, generator), _draw(demos, len(self), size - count, generator)])]
+
+    def sample_evenly(self, size: int, generator: torch.Generator) -> Batch:
+        """As HIL-SERL: half from the demos and takeovers, and half from the online episodes."""
+        if self._demo_rows == len(self) or not self._operator_rows.rows:
+            return self.sample(size, generator)
+        (operated,) = self._operator_rows[_draw(0, self._operator_rows.rows, size // 2, generator)]
+        return self[torch.cat([operated, _draw(self._demo_rows, len(self), size - size // 2, generator)])]
 
     def __getitem__(self, rows: Tensor) -> Batch:
-        now, after, *windows = self._windows[rows]
-        return Batch(Situation(*self._situations[now]), Windows(*windows), Situation(*self._situations[after]))
+        obs, next_obs, first_step, *per_window = self._windows[rows]
+        steps = self._steps[(first_step[:, None] + self._offsets).flatten()]
+        windows = Windows(*(column.unflatten(0, (len(rows), -1)) for column in steps), *per_window)
+        return Batch(ResidualObs(*self._obs[obs]), windows, ResidualObs(*self._obs[next_obs]))
+
+
+def _draw(start: int, stop: int, count: int, generator: torch.Generator) -> Tensor:
+    return torch.randint(start, stop, (count,), generator=generator, device=generator.device)
 
 
 def _kinds(taken_over: Tensor, demo: bool) -> Tensor:

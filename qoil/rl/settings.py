@@ -1,55 +1,60 @@
 """The learner's settings, as a recipe gives them. Free of torch, so that recipes load fast."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from qoil.settings import Settings
+from qoil.common.settings import Settings
 
 type MethodName = Literal["qoil", "qoil-no-bc", "one-critic", "bc-rl", "hil", "hg-dagger", "sirius", "pvp", "rlif"]
 
-WITHOUT_ADDITIONS = {
-    "anchor_weight": 0.0,
-    "base_prior": 0.0,
-    "whiten": False,
-    "clone_demos": False,
-    "overlap": False,
-    "average": False,
-    "damping": False,
-    "feature_noise": 0.0,
-    "weight_decay": 0.0,
-    "critic_warmup": 0,
-}
+# Where the paper differs from our defaults. A recipe may still set any of these.
+PUBLISHED = {"anchor_weight": 0.0, "clone_demos": False, "demo_share": 1.0, "updates_per_step": 2.0}
+DISCOUNT_RATE = 4  # a reward at the time limit is worth exp(-4) at the start
+Q_TRUST = 500  # the critics' weight, times the time limit and the action's size
 
 
 class LearnerSettings(Settings):
-    method: MethodName = "qoil"
-    preset: Literal["default", "published"] = "default"  # `published` turns off every addition, whatever it is set to
-    bonus: float = Field(0.1, ge=0)
-    discount: float = Field(0.99, gt=0, lt=1)
-    stage_reward: float = Field(0.0, ge=0, lt=1)
-    bc_weight: float = Field(1.0, ge=0)
-    critics: int = Field(2, ge=1, le=50)
-    critic_width: int = Field(128, ge=1, le=4096)
-    critic_depth: int = Field(2, ge=1, le=10)
-    target_rate: float = Field(0.005, gt=0, le=1)
-    batch_size: int = Field(128, ge=1, le=65_536)
-    lr: float = Field(5e-4, gt=0, le=1)
+    method: MethodName = "qoil"  # a row of methods.METHODS
+    preset: Literal["default", "published"] = "default"
 
-    # Our additions, which apply to every method.
-    anchor_weight: float = Field(1.0, ge=0)
-    base_prior: float = Field(0.0, ge=0)  # in steps under takeover
-    whiten: bool = False
-    clone_demos: bool = True
-    overlap: bool = True
-    average: bool = True
-    damping: bool = True
-    feature_noise: float = Field(0.4, ge=0)
-    weight_decay: float = Field(2.0, ge=0, le=100)
-    critic_warmup: int = Field(500, ge=0)
+    # The critics.
+    bonus: float = Field(0.1, ge=0)  # b: what a window under takeover adds to the optimistic target
+    discount: float | None = Field(None, gt=0, lt=1)  # gamma, for each control step. From the time limit by default
+    stage_reward: float = Field(0.0, ge=0, lt=1)  # the share of an episode's reward that earlier stages pay
+    critics: int = Field(2, ge=1, le=50)  # in each ensemble
+    critic_width: int = Field(128, ge=1, le=4096)  # units in each hidden layer
+    critic_depth: int = Field(2, ge=1, le=10)  # hidden layers
+
+    # The actor's loss.
+    q_weight: float | None = Field(None, ge=0)  # the weight of the critics' value. From the task by default
+    q_ramp_episodes: int = Field(50, ge=1)  # that weight rises from 0 over this many online episodes
+    bc_weight: float = Field(1.0, ge=0)  # lambda: the weight of cloning the operator
+    anchor_weight: float = Field(1.0, ge=0)  # the weight of cloning the robot's own successes
+    clone_demos: bool = True  # go on cloning the demos once there are online episodes
+
+    # Updates.
+    demo_updates: int = Field(2000, ge=0)  # on the demos alone, before the first episode
+    updates_per_step: float = Field(0.5, gt=0, le=100)  # for each online control step
+    batch_size: int = Field(128, ge=1, le=65_536)  # windows in each update
+    demo_share: float = Field(1 / 3, ge=0, le=1)  # the most of a batch that is demos, once there are episodes
+    lr: float = Field(5e-4, gt=0, le=1)  # AdamW's, for the actor and the critics
+    weight_decay: float = Field(2.0, ge=0, le=100)  # AdamW's, for the actor alone
+    feature_noise: float = Field(0.4, ge=0)  # the standard deviation of noise on the image features
+    target_rate: float = Field(0.005, gt=0, le=1)  # tau: how far the running averages move in each update
 
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, given: Any) -> Any:
         published = isinstance(given, dict) and given.get("preset") == "published"
-        return given | WITHOUT_ADDITIONS if published else given
+        return PUBLISHED | given if published else given
+
+    def for_task(self, time_limit: int, action_size: int) -> Self:
+        """With what must vary derived.
+
+        In a long task one slice changes the value little, and with many action values a critic's slope is mostly
+        noise. Either way the critics deserve less weight.
+        """
+        q_weight = min(Q_TRUST / time_limit / action_size, 1) if self.q_weight is None else self.q_weight
+        discount = self.discount or time_limit / (time_limit + DISCOUNT_RATE)
+        return self.model_copy(update={"discount": discount, "q_weight": q_weight})

@@ -7,7 +7,7 @@ import torch
 from lerobot.policies.smolvla.configuration_smolvla import SmolVLAConfig
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
-from qoil.errors import UserError
+from qoil.common.errors import UserError
 from qoil.vla.settings import BackboneSettings
 
 
@@ -44,7 +44,7 @@ def smolvla_config(settings: BackboneSettings, folder: Path, device: torch.devic
         max_action_dim=settings.max_action_dim,
         num_steps=settings.denoising_steps,
         optimizer_lr=1e-3,  # SmolVLA's own rate is for an expert that is already trained
-        device=device.type,
+        device=str(device),
     )
 
 

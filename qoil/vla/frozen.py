@@ -3,16 +3,15 @@
 from pathlib import Path
 
 import torch
-from lerobot.utils.constants import OBS_IMAGES
 from torch import Tensor
 
-from qoil.errors import UserError
-from qoil.layout import Layout
-from qoil.vla.checkpoint import STATE_MLP, content_hash, load_checkpoint
-from qoil.vla.demos import Images, camera_name
+from qoil.common.errors import UserError
+from qoil.common.layout import Layout
+from qoil.vla.checkpoint import load_checkpoint, require_chunks
+from qoil.vla.data.dataset import Images, camera_name
+from qoil.vla.files import content_hash
 from qoil.vla.freezing import freeze
 from qoil.vla.lean import make_lean
-from qoil.vla.state_mlp import FrozenStateMlp
 from qoil.vla.vision import TOKENS, SpareEncoder, Vision, has_readable_tokens, pool
 
 
@@ -22,6 +21,7 @@ class FrozenVla:
         self.identity = content_hash(folder)
         self.instruction = instruction
         policy = self.checkpoint.policy
+        require_chunks(policy.config)
         freeze(policy)
         make_lean(policy)
         self.chunk_size = len(policy.config.action_delta_indices)
@@ -32,6 +32,13 @@ class FrozenVla:
 
     def features(self, images: Images, count: int) -> Tensor:
         return pool(self._encoder.tokens(images))
+
+    def keep_only_features(self) -> None:
+        """Free all that only `plan` needs, so that a learner beside a planner is no second copy of the VLA."""
+        for name, weight in self.checkpoint.policy.named_parameters():
+            if not any(part in name for part in ("vision", "connector", "projector")):
+                weight.data = weight.new_empty(0)
+        torch.cuda.empty_cache()
 
     @torch.inference_mode()
     def plan(self, images: Images, state: Tensor, seed: int) -> tuple[Tensor, Tensor]:
@@ -48,22 +55,9 @@ class FrozenVla:
 
     def _require_layout(self, folder: Path) -> None:
         """LeRobot drops a camera that it does not know without a word."""
-        config, renames = self.checkpoint.policy.config, dict[str, str]()
-        for step in self.checkpoint.preprocess.steps:
-            renames |= getattr(step, "rename_map", {})
-        given = {renames.get(key, key) for key in (f"{OBS_IMAGES}.{name}" for name in self._layout.cameras)}
-        known = {key for key in config.image_features if "empty_camera" not in key}
-        # With renames, the checkpoint keeps its parent's list of cameras, of which it was trained on these.
-        expected = known & set(renames.values()) or known
-        if given != expected:
-            originals = {new: old for old, new in renames.items()}
-            names = sorted(camera_name(originals.get(key, key)) for key in expected)
+        config, expected = self.checkpoint.policy.config, self.checkpoint.cameras
+        if set(map(self.checkpoint.camera_key, self._layout.cameras)) != expected:
+            names = sorted(map(camera_name, expected))
             raise UserError(f"The VLA in {folder} takes the cameras {names}, not {sorted(self._layout.cameras)}.")
         if (size := config.action_feature.shape[0]) != len(self._layout.action):
             raise UserError(f"The VLA in {folder} gives {size} action values, not {len(self._layout.action)}.")
-
-
-def open_frozen(folder: Path, layout: Layout, instruction: str, device: torch.device) -> FrozenVla | FrozenStateMlp:
-    if (folder / STATE_MLP).exists():
-        return FrozenStateMlp(folder, layout, instruction)
-    return FrozenVla(folder, layout, instruction, device)

@@ -23,12 +23,12 @@ class Memory(list[tuple[Tensor, Tensor]]):
 
 
 def make_lean(policy: Any) -> None:
-    if (config := policy.config).type != "smolvla":
+    if (config := policy.config).type != "smolvla" or config.device != "cpu":  # it has been checked nowhere else
         return
     transformer = policy.model.vlm_with_expert
     if config.prefix_length <= 0 and config.use_cache and transformer.num_expert_layers == transformer.num_vlm_layers:
         transformer.forward = _Pass(transformer)
-    if config.device == "cpu" and math.prod(config.resize_imgs_with_padding or [math.inf]) <= FEW_PIXELS:
+    if math.prod(config.resize_imgs_with_padding or [math.inf]) <= FEW_PIXELS:
         transformer.get_vlm_model().vision_model.set_attn_implementation("eager")
 
 

@@ -10,19 +10,35 @@ from lerobot.configs import FeatureType, PolicyFeature, PreTrainedConfig
 from lerobot.policies.factory import make_pre_post_processors
 from lerobot.utils.constants import ACTION, IMAGENET_STATS, OBS_IMAGES, OBS_STATE
 
-from qoil.errors import UserError, suggest
-from qoil.layout import Layout
+from qoil.common.errors import UserError, suggest
+from qoil.common.layout import Layout
 from qoil.vla.backbone import backbone_config, load_backbone_weights, smolvla_config
-from qoil.vla.checkpoint import BACKBONE, Checkpoint, build_policy, find_checkpoint, load_policy, read_config
-from qoil.vla.demos import Demos
-from qoil.vla.settings import STATE_MLP_CHUNK, FinetuneSettings, VlaSettings
+from qoil.vla.checkpoint import (
+    Checkpoint,
+    build_policy,
+    load_checkpoint,
+    load_policy,
+    read_config,
+    require_chunks,
+    require_tokenizer,
+)
+from qoil.vla.data.demos import Demos, statistics_of
+from qoil.vla.files import BACKBONE, find_checkpoint
+from qoil.vla.relative import EXCLUDED, add_relative_steps, relative_actions, targets_follow_the_state
+from qoil.vla.settings import FinetuneSettings, VlaSettings
 
 
 def starting_checkpoint(
     settings: VlaSettings, finetune: FinetuneSettings, demos: Demos, scratch: Path, device: torch.device
 ) -> Checkpoint:
+    if settings.finetuned:  # it already fits the robot, and keeps its statistics
+        return load_checkpoint(find_checkpoint(settings.finetuned, "vla.finetuned"), device)
     config = _config(settings, device) or smolvla_config(settings.backbone, scratch / BACKBONE, device)
+    require_chunks(config)
     _fit_to_demos(config, demos.layout, new=not settings.pretrained)
+    relative = finetune.relative_actions and targets_follow_the_state(demos)
+    if hasattr(config, "use_relative_actions"):
+        relative = config.use_relative_actions = settings.options.get("use_relative_actions", relative)
     if hasattr(config, "train_expert_only"):
         config.train_expert_only = config.freeze_vision_encoder = finetune.train != "all"
     if settings.pretrained:
@@ -31,15 +47,22 @@ def starting_checkpoint(
         policy = build_policy(config)
         if not settings.policy:
             load_backbone_weights(policy, settings.backbone)
+    return Checkpoint(policy.to(device), *_processors(config, demos, relative))
+
+
+def _processors(config: Any, demos: Demos, relative: bool) -> tuple[Any, Any]:
     pixels = {name: torch.tensor(values) for name, values in IMAGENET_STATS.items()}
     statistics = demos.statistics() | dict.fromkeys(config.image_features, pixels)
-    return Checkpoint(policy.to(device), *make_pre_post_processors(config, dataset_stats=statistics))
+    if relative:
+        excluded = getattr(config, "relative_exclude_joints", EXCLUDED)
+        statistics[ACTION] = statistics_of(relative_actions(demos, len(config.action_delta_indices), excluded))
+    preprocess, postprocess = make_pre_post_processors(config, dataset_stats=statistics)
+    if relative and not hasattr(config, "use_relative_actions"):
+        add_relative_steps(preprocess, postprocess, demos.layout.action)
+    return preprocess, postprocess
 
 
-def planned_steps(settings: VlaSettings) -> int:
-    """How many steps a plan will have. Raises if what fine-tuning starts from cannot be had."""
-    if settings.state_mlp:
-        return STATE_MLP_CHUNK
+def chunk_size(settings: VlaSettings) -> int:
     if config := _config(settings, torch.device("cpu")):
         return len(config.action_delta_indices or ())
     backbone_config(settings.backbone)
@@ -48,21 +71,24 @@ def planned_steps(settings: VlaSettings) -> int:
 
 def _config(settings: VlaSettings, device: torch.device) -> Any:
     if settings.pretrained:
-        config = read_config(find_checkpoint(settings.pretrained, "vla.pretrained"), device)
+        config = read_config(find_checkpoint(settings.pretrained, "vla.pretrained", weights=False), device)
         kind, given = type(config), draccus.encode(config)
     elif settings.policy:
         if settings.policy not in (kinds := PreTrainedConfig.get_known_choices()):
             raise UserError(f"vla.policy: LeRobot has no policy '{settings.policy}'. {suggest(settings.policy, kinds)}")
-        kind, given = kinds[settings.policy], {"device": device.type}
+        kind, given = kinds[settings.policy], {"device": str(device)}
     else:
         return None
     names = [field.name for field in fields(kind)]
-    for name in settings.options.keys() - set(names):
+    if unknown := settings.options.keys() - set(names):
+        name = min(unknown)
         raise UserError(f"vla.options: {kind.__name__} has no field '{name}'. {suggest(name, names)}")
     try:
-        return draccus.decode(kind, given | settings.options)
+        config = draccus.decode(kind, given | settings.options)
     except (draccus.utils.DraccusException, TypeError, ValueError) as error:
         raise UserError(f"vla.options: {error} {error.__cause__ or ''}") from None
+    require_tokenizer(config)
+    return config
 
 
 def _fit_to_demos(config: Any, layout: Layout, new: bool) -> None:

@@ -10,9 +10,9 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torchvision.models import resnet18
 
-from qoil.hub import locate
+from qoil.common.hub import locate
 from qoil.vla.checkpoint import Checkpoint
-from qoil.vla.demos import Images
+from qoil.vla.data.dataset import Images
 
 TOKENS = "image_tokens"
 FEATURE_GRID = 4

@@ -15,6 +15,7 @@ class FakeHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.private = None  # until the repository is created
         self.files, self.commits = {}, 0
+        self.asked, self.read_fault = [], None
         self.commit_fault = None  # an HTTP status, or "drop"
 
 
@@ -43,9 +44,17 @@ class _Handler(BaseHTTPRequestHandler):
             hub.commits += 1
             self._answer({"commitUrl": f"{hub.url}/{REPO}/commit/{COMMIT}", "commitOid": COMMIT})
 
+    def do_PUT(self):
+        settings = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.private = settings.get("private") or settings.get("visibility") == "private"
+        self._answer({})
+
     def do_GET(self):
         hub, path = self.server, unquote(urlparse(self.path).path)
-        if hub.private is None or REPO not in path:
+        hub.asked.append(path)
+        if hub.read_fault:
+            self._answer({}, hub.read_fault)
+        elif hub.private is None or REPO not in path:
             self._answer({}, 404, {"X-Error-Code": "RepoNotFound"})
         elif "/tree/" in path:
             self._answer(

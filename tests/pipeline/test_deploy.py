@@ -6,11 +6,12 @@ from lerobot.configs.parser import load_plugin
 from lerobot.datasets.lerobot_dataset import LeRobotDatasetMetadata
 from lerobot.policies.factory import make_policy, make_pre_post_processors
 
-from qoil.errors import UserError
+from qoil.common.errors import UserError
+from qoil.common.seeds import derive_seed
 from qoil.pipeline.deploy import Policy
 from qoil.pipeline.episode import EpisodeStore
-from qoil.pipeline.frames import decode
-from qoil.seeds import derive_seed
+from qoil.pipeline.episode.frames import decode_still
+from tests.helpers import qoil, residual_trials
 
 CAMERA = "robot0_eye_in_hand"
 
@@ -22,11 +23,13 @@ def policy(smoke_run):
 
 @pytest.fixture(scope="module")
 def trial(smoke_run):
-    return EpisodeStore(next(smoke_run.glob("trials/residual-*"))).read(0)
+    return residual_trials(smoke_run).read(0)
 
 
 def observation(policy, trial, step):
-    return dict(zip(policy.layout.state, trial.state[step], strict=True)) | {CAMERA: decode(trial.frames[CAMERA][step])}
+    return dict(zip(policy.layout.state, trial.state[step], strict=True)) | {
+        CAMERA: decode_still(trial.frames[CAMERA][step])
+    }
 
 
 def test_it_acts_exactly_as_in_evaluate(policy, trial):
@@ -56,3 +59,11 @@ def test_lerobots_own_factory_runs_it(policy, trial, smoke_run):
 def test_a_bad_observation_is_refused(policy, trial, change, message):
     with pytest.raises(UserError, match=message):
         policy.select_action(observation(policy, trial, 0) | change)
+
+
+def test_the_command_runs_the_policy_and_learns_nothing(run_copy):
+    weights = (run_copy / "residual" / "residual.safetensors").read_bytes()
+    assert qoil("deploy", "smoke", out=run_copy) == 2
+    assert qoil("deploy", "smoke", "--episodes=2", out=run_copy) == 0
+    assert [episode.operator_steps for episode in EpisodeStore(run_copy / "deployed")] == [0, 0]
+    assert (run_copy / "residual" / "residual.safetensors").read_bytes() == weights

@@ -4,7 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qoil.residual.limits import Envelope, Limiter, Limits, standstill
+from qoil.residual.limiter import BatchLimiter, Limiter
+from qoil.residual.limits import Limits, standstill
 
 targets = st.lists(st.tuples(st.floats(-300, 300), st.integers(1, 30)), min_size=1, max_size=6)
 rates = st.floats(0.5, 10), st.floats(0.05, 3)
@@ -34,11 +35,23 @@ def test_a_target_is_reached_without_overshoot(target, step, change):
     assert path[-1] == pytest.approx(target, abs=1e-3)
 
 
-@given(targets, *rates)
-def test_the_losses_limit_a_slice_as_the_robot_does(targets, step, change):
-    wanted = [target for target, _ in targets]
-    at_once = Envelope(limits(step, change))(torch.tensor(wanted)[None, :, None], torch.zeros(1, 1), torch.zeros(1, 1))
-    np.testing.assert_allclose(at_once.ravel(), follow(Limiter(limits(step, change), np.float32([0])), wanted))
+@given(st.lists(st.floats(-1, 1), min_size=1, max_size=60), *rates)
+def test_a_legal_path_passes_unchanged(pushes, step, change):
+    velocity, path = 0.0, [0.0]
+    for push in pushes:
+        velocity = np.clip(velocity + push * change, -step, step)
+        path.append(path[-1] + velocity)
+    wide = Limits((-2000.0,), (2000.0,), (True,), (step,), (change,))
+    np.testing.assert_allclose(follow(Limiter(wide, np.float32([0])), path), path, atol=2e-3)
+
+
+def test_the_losses_limit_a_slice_to_the_path_worked_out_by_hand():
+    # From a speed of 1 it gains 1 a step up to 3, and brakes by 1 a step to end on the target.
+    wanted = torch.full((1, 6, 1), 11.0, requires_grad=True)
+    path = BatchLimiter(limits(3, 1))(wanted, torch.zeros(1, 1), torch.ones(1, 1))
+    assert path.ravel().tolist() == pytest.approx([2, 5, 8, 10, 11, 11])
+    assert follow(Limiter(limits(3, 1), np.float32([-1])), [0] + [11] * 6).tolist() == [0, 2, 5, 8, 10, 11, 11]
+    assert torch.autograd.grad(path.sum(), wanted)[0].all()
 
 
 @given(st.integers(1, 20), *rates)

@@ -1,10 +1,11 @@
 import pytest
 import torch
 
-from qoil.errors import UserError
-from qoil.residual.checkpoint import WEIGHTS, load_residual, require_base, residual_hash, save_residual
-from qoil.weights import read_tensors, write_tensors
-from tests.helpers import random_situations, small_residual
+from qoil.common.errors import UserError
+from qoil.common.weights import read_tensors, write_tensors
+from qoil.residual.checkpoint import load_residual, require_base, save_residual
+from qoil.residual.files import VERSION, WEIGHTS, residual_hash
+from tests.helpers import random_obs, small_residual
 
 
 @pytest.fixture
@@ -18,13 +19,13 @@ def trained():
 
 def test_an_untrained_residual_is_exactly_its_base():
     residual = small_residual()
-    situations = random_situations(residual, 50)
-    assert torch.equal(residual(situations), situations.base)
+    obs = random_obs(residual, 50)
+    assert torch.equal(residual(obs), obs.base)
 
 
 def test_corrections_stay_within_reach(trained):
-    situations = random_situations(trained, 50)
-    assert 0.9 < (trained(situations) - situations.base).abs().max() <= 1 + 1e-6
+    obs = random_obs(trained, 50)
+    assert 0.9 < (trained(obs) - obs.base).abs().max() <= 1 + 1e-6
 
 
 def test_whitening_magnifies_the_gap_between_two_values_and_leaves_a_still_one_alone():
@@ -34,14 +35,14 @@ def test_whitening_magnifies_the_gap_between_two_values_and_leaves_a_still_one_a
     residual.state_std[:2] = states[:, :2].std(0)
     residual.whiten_state(states)
     moves = torch.tensor([[1.0, 1, 0], [1, -1, 0], [0, 0, 1]])
-    seen = residual.encode(random_situations(residual, 3)._replace(state=moves))[:, :3]
+    seen = residual.encode(random_obs(residual, 3)._replace(state=moves))[:, :3]
     assert (seen.norm(dim=1) / moves.norm(dim=1)).tolist() == pytest.approx([0.5**0.5, 10, 1], rel=0.02)
 
 
 def test_a_saved_residual_acts_the_same(trained, tmp_path):
     save_residual(trained, tmp_path, episodes=1, updates=2)
-    situations = random_situations(trained, 5)
-    assert torch.equal(load_residual(tmp_path)(situations), trained(situations))
+    obs = random_obs(trained, 5)
+    assert torch.equal(load_residual(tmp_path)(obs), trained(obs))
 
 
 def test_the_hash_follows_the_weights_alone(trained, tmp_path):
@@ -61,9 +62,9 @@ def test_the_hash_follows_the_weights_alone(trained, tmp_path):
 )
 def test_spoilt_weights_are_refused(trained, tmp_path, spoil, message):
     save_residual(trained, tmp_path, episodes=1, updates=2)
-    weights, facts = read_tensors(tmp_path / WEIGHTS, 1)
+    weights, facts = read_tensors(tmp_path / WEIGHTS, VERSION)
     spoil(weights)
-    write_tensors(tmp_path / WEIGHTS, weights, 1, **facts)
+    write_tensors(tmp_path / WEIGHTS, weights, VERSION, **facts)
     with pytest.raises(UserError, match=message):
         load_residual(tmp_path)
 

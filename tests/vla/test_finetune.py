@@ -8,21 +8,22 @@ from dataclasses import replace
 
 import pytest
 import torch
+from accelerate import Accelerator
 from lerobot.policies.factory import make_pre_post_processors
 from lerobot.policies.pi05 import modeling_pi05
 from lerobot.policies.smolvla.modeling_smolvla import SmolVLAPolicy
 from safetensors.torch import load_file, save_file
 
-from qoil.errors import UserError
-from qoil.layout import Layout
-from qoil.pipeline.artifacts import open_base, open_demos
-from qoil.pipeline.dataset import write_dataset
+from qoil.common.errors import UserError
+from qoil.common.layout import Layout
+from qoil.pipeline.episode.dataset import write_dataset
+from qoil.pipeline.run.artifacts import open_base, open_demos
 from qoil.vla import finetune
-from qoil.vla.batches import Batches
 from qoil.vla.checkpoint import load_checkpoint
+from qoil.vla.data.batches import Batches
 from qoil.vla.frozen import FrozenVla
 from qoil.vla.lean import make_lean
-from tests.helpers import CPU, made_up_episode, qoil, smoke_folder
+from tests.helpers import CPU, in_a_new_process, made_up_episode, qoil, smoke_folder
 
 CAMERA = "observation.images.robot0_eye_in_hand"
 SHRUNKEN = {
@@ -60,16 +61,23 @@ def tiny_pi05(monkeypatch):
 
 
 def assert_cache_changes_nothing(run, tmp_path):
-    batches, frames = Batches(load_checkpoint(run.vla, CPU), open_demos(run)), torch.tensor([0, 7, 30, 31])
+    frames, accelerator = torch.tensor([0, 7, 30, 31]), Accelerator(cpu=True)
+    plain, frozen = (Batches(load_checkpoint(run.vla, CPU), open_demos(run), accelerator, own) for own in (False, True))
 
-    def loss():
+    def loss(batches):
         torch.manual_seed(0)
         return batches.checkpoint.policy(batches[frames])[0].item()
 
-    plain = loss()
-    list(batches.cache_tokens(tmp_path / "tokens"))
-    assert CAMERA not in batches[frames]
-    assert loss() == pytest.approx(plain, rel=1e-6)
+    assert loss(frozen) == pytest.approx(loss(plain), rel=1e-6)
+    assert list(frozen.cache_tokens(tmp_path / "tokens")) and CAMERA not in frozen[frames]
+    assert loss(frozen) == pytest.approx(loss(plain), rel=1e-6)
+    assert not list(frozen.cache_tokens(tmp_path / "tokens")), "a resumed run encodes nothing"
+
+    base, images = open_base(run, plain.demos.layout, ""), plain.demos.images(range(2))
+    features, weights = base.features(images, 2), sum(each.numel() for each in base.checkpoint.policy.parameters())
+    base.keep_only_features()
+    assert base.features(images, 2).equal(features)
+    assert sum(each.numel() for each in base.checkpoint.policy.parameters()) < weights / 4
 
 
 def test_cached_and_plain_losses_agree(smoke_run, tmp_path):
@@ -87,7 +95,9 @@ def test_stock_lerobot_loads_the_checkpoint_and_plans_the_same(smoke_run):
     )
     torch.manual_seed(5)
     stock = postprocess(policy.predict_action_chunk(batch))
-    torch.testing.assert_close(open_base(run).plan(images, state, seed=5)[0], stock)
+    torch.testing.assert_close(
+        open_base(run, demos.layout, demos.instructions[0]).plan(images, state, seed=5)[0], stock
+    )
 
 
 @pytest.mark.parametrize("policy", SHRUNKEN)
@@ -135,17 +145,8 @@ def test_two_processes_give_the_result_of_one(smoke_run, demos, tmp_path):
 
 
 def test_mixed_precision_trains(demos, tmp_path, smoke_run):
-    command = [
-        sys.executable,
-        "-m",
-        "qoil",
-        "finetune",
-        "smoke",
-        demos,
-        "--finetune.precision=bf16",
-        f"--out={tmp_path}",
-    ]
-    subprocess.run(command, check=True, capture_output=True)
+    # accelerate keeps its precision for the life of a process.
+    in_a_new_process("", "finetune", "smoke", demos, "--finetune.precision=bf16", f"--out={tmp_path}").join()
     name = "model.action_out_proj.weight"
     assert 0 < (weights(tmp_path)[name] - weights(smoke_run)[name]).abs().mean() < 1e-3
 
@@ -175,10 +176,9 @@ def test_a_checkpoint_from_lerobot_train_skips_the_stage(smoke_run, demos, tmp_p
         *(f"--policy.path={smoke_run / 'vla'}", "--policy.push_to_hub=false", "--peft.r=2", "--trackio.enable=false"),
         *("--steps=2", "--batch_size=2", "--num_workers=0", f"--output_dir={tmp_path / 'trained'}"),
     ]
-    done = subprocess.run(
-        [sys.executable, "-m", "lerobot.scripts.lerobot_train", *arguments], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
+    train = f"import sys, lerobot.scripts.lerobot_train as script; sys.argv[1:] = {arguments}; sys.exit(script.main())"
+    (process := in_a_new_process(train)).join()
+    assert process.exitcode == 0
     settings = (demos, f"--vla.finetuned={tmp_path / 'trained'}", "--online.steps=1", "--evaluate.trials=1")
     assert qoil("run", "smoke", *settings, out=tmp_path / "run") == 0
     assert not (tmp_path / "run" / "vla").exists()
@@ -223,7 +223,7 @@ def test_the_lean_pass_gives_lerobots_plans_and_gradients(smoke_run, attention_m
         first, second = policy.model.vlm_with_expert.lm_expert.layers
         second.self_attn.k_proj, second.self_attn.v_proj = first.self_attn.k_proj, first.self_attn.v_proj
     words = ["Lift", "Lift it, with more words than the other"]
-    batch = checkpoint.batch(images, torch.randn(2, 4), words, action=torch.randn(2, 32, 4))
+    batch = checkpoint.batch(images, torch.randn(2, 4), words, action=torch.randn(2, 16, 4))
 
     def outputs():
         torch.manual_seed(0)

@@ -1,115 +1,79 @@
-"""Serves the console. It can move a robot, so it binds to loopback, and wants its token and its own origin."""
+"""The console's live connection. One tab holds control, and keeps it through a reload."""
 
 import asyncio
-import secrets
-import threading
 from base64 import b64encode
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from contextlib import AbstractContextManager, suppress
 
 import cv2
 from aiohttp import WSMsgType, web
 from pydantic import ValidationError
 
-from qoil.errors import UserError
-from qoil.layout import Image
+from qoil.common.errors import UserError
+from qoil.common.layout import Image
 from qoil.pipeline.console.page import Message, Page
+from qoil.pipeline.console.site import serve_site
 
 UPDATES_PER_SECOND = 15
 SECONDS_BETWEEN_PICTURES = 2
 FRAME_HEIGHT = 360
-_FILES = {"/": "console.html", "/console.css": "console.css", "/console.js": "console.js", "/input.js": "input.js"}
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-store",
-}
 
 
-@contextmanager
-def serve(page: Page, port: int = 0) -> Iterator[str]:
+def serve(page: Page, port: int = 0) -> AbstractContextManager[str]:
     """Yields the address to open."""
-    server, loop = _Server(page), asyncio.new_event_loop()
-    runner = web.AppRunner(server.app, access_log=None, shutdown_timeout=0.2)
-    threading.Thread(target=loop.run_forever, name="console", daemon=True).start()
-
-    async def start() -> None:
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", port).start()
-        except (OSError, OverflowError) as error:
-            raise UserError(f"The console cannot use port {port}: {error}. Set another --console-port.") from None
-
-    try:
-        asyncio.run_coroutine_threadsafe(start(), loop).result()
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}/?token={server.token}"
-    finally:
-        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
-        loop.call_soon_threadsafe(loop.stop)
+    return serve_site("console.html", [web.get("/live", _Live(page).connect)], port)
 
 
-class _Server:
+class _Live:
     def __init__(self, page: Page) -> None:
-        self.token = secrets.token_urlsafe(16)
         self._page = page
-        self._browsers: list[web.WebSocketResponse] = []  # the first holds control
-        self.app = web.Application(middlewares=[self._guard])
-        self.app.add_routes([web.get("/live", self._live), *(web.get(path, self._file) for path in _FILES)])
+        self._owner: str | None = None  # the tab that holds control, whether or not it is connected
+        self._controller: web.WebSocketResponse | None = None  # its connection
 
-    @web.middleware
-    async def _guard(self, request: web.Request, handler: Any) -> web.StreamResponse:
-        own_origin = f"http://{request.host}"
-        if (
-            request.url.host not in ("127.0.0.1", "localhost")
-            or request.headers.get("Origin", own_origin) != own_origin
-        ):
-            raise web.HTTPForbidden(text="The console answers only its own page.")
-        given = request.query.get("token", "").encode()
-        if request.path in ("/", "/live") and not secrets.compare_digest(given, self.token.encode()):
-            raise web.HTTPForbidden(text="Open the whole address that the command printed, with its token.")
-        return await handler(request)
-
-    async def _file(self, request: web.Request) -> web.FileResponse:
-        return web.FileResponse(Path(__file__).with_name(_FILES[request.path]), headers=_HEADERS)
-
-    async def _live(self, request: web.Request) -> web.WebSocketResponse:
-        browser = web.WebSocketResponse(max_msg_size=2048, heartbeat=5, compress=False)
+    async def connect(self, request: web.Request) -> web.WebSocketResponse:
+        browser, tab = (
+            web.WebSocketResponse(max_msg_size=2048, heartbeat=5, compress=False),
+            request.query.get("tab", ""),
+        )
         await browser.prepare(request)
-        self._browsers.append(browser)
+        if self._owner in (None, tab):
+            self._hand_over(tab, browser)
         senders = [asyncio.create_task(send(browser)) for send in (self._send_views, self._send_pictures)]
         try:
-            async for message in browser:
-                if message.type == WSMsgType.TEXT and browser is self._browsers[0]:
-                    with suppress(ValidationError):
-                        self._page.receive(Message.model_validate_json(message.data))
+            async for text in browser:
+                with suppress(ValidationError):
+                    message = Message.model_validate_json(text.data if text.type == WSMsgType.TEXT else "")
+                    if message.claim and self._controller is None:
+                        self._hand_over(tab, browser)
+                    if browser is self._controller:
+                        self._page.receive(message)
         finally:
-            if browser is self._browsers[0]:
-                self._page.disconnected()
-            self._browsers.remove(browser)
+            if browser is self._controller:
+                self._hand_over(tab, None)
             for sender in senders:
                 sender.cancel()
         return browser
+
+    def _hand_over(self, tab: str, browser: web.WebSocketResponse | None) -> None:
+        if self._controller is not None:
+            self._page.disconnected()
+        self._owner, self._controller = tab, browser
 
     async def _send_views(self, browser: web.WebSocketResponse) -> None:
         """Always the newest, so a slow browser skips frames and queues none."""
         with suppress(ConnectionError):
             while True:
-                observation = self._page.observation
-                frames = {name: _jpeg(image) for name, image in observation.images.items()} if observation else {}
-                view = self._page.snapshot() | {"frames": frames, "inControl": browser is self._browsers[0]}
-                await browser.send_json(view)
+                frames = {name: _jpeg(image) for name, image in self._page.frames().items()}
+                control = {"inControl": browser is self._controller, "vacant": self._controller is None}
+                await browser.send_json(self._page.snapshot() | control | {"frames": frames})
                 await asyncio.sleep(1 / UPDATES_PER_SECOND)
 
     async def _send_pictures(self, browser: web.WebSocketResponse) -> None:
         with suppress(ConnectionError):
             while True:
-                if draw := self._page.pictures:
-                    with suppress(UserError):  # nothing has been learned yet
-                        drawn = [
-                            vars(each) | {"png": b64encode(each.png).decode()} for each in await asyncio.to_thread(draw)
-                        ]
+                with suppress(UserError):  # nothing has been learned yet
+                    pictures = await asyncio.to_thread(self._page.pictures)
+                    drawn = [vars(each) | {"png": b64encode(each.png).decode()} for each in pictures]
+                    if drawn:
                         await browser.send_json({"pictures": drawn})
                 await asyncio.sleep(SECONDS_BETWEEN_PICTURES)
 

@@ -10,7 +10,9 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
 
 import qoil
-from qoil.errors import UserError, suggest
+from qoil.common.errors import UserError, suggest
+from qoil.common.paths import expand_home
+from qoil.rl.settings import PUBLISHED
 
 BUILT_IN = Path(qoil.__file__).parent / "recipes"
 MAX_BYTES = 100_000
@@ -27,7 +29,7 @@ def built_in_recipes() -> dict[str, Path]:
 def find_recipe(name: str, beside: Path = Path()) -> Path:
     if name in built_in_recipes():
         return built_in_recipes()[name]
-    path = beside / Path(name).expanduser()
+    path = beside / expand_home(name)
     if path.is_file():
         return path
     if path.suffix or "/" in name:
@@ -53,19 +55,27 @@ def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> Fields:
 
 
 def merge(base: Fields, changes: Fields) -> Fields:
-    """Blocks merge key by key, but a block of another `type` starts afresh, as does a robot with another driver."""
+    """Blocks merge key by key. One of another `type` starts afresh, as does a robot with another driver or env."""
     merged = dict(base)
     for key, new in changes.items():
         old = base.get(key)
-        if isinstance(old, dict) and isinstance(new, dict) and _same_type(old, new):
-            new = merge(old, new)
+        if isinstance(old, dict) and isinstance(new, dict):
+            if new.get("preset", old.get("preset")) != old.get("preset"):  # a later preset wins over earlier values
+                old = {name: value for name, value in old.items() if name not in PUBLISHED}
+            new = merge(old, new) if _same_type(old, new) else _afresh(old, new)
         merged[key] = new
     return merged
 
 
+def _afresh(old: Fields, new: Fields) -> Fields:
+    """A robot that only changes its driver or env is still of the same type."""
+    return {"type": old["type"], **new} if "type" in old else new
+
+
 def _same_type(old: Fields, new: Fields) -> bool:
-    if isinstance(old.get("driver"), dict) and isinstance(new.get("driver"), dict):
-        old, new = old["driver"], new["driver"]  # one robot's joint limits must never carry over to another
+    for key in ("driver", "env"):  # one robot's limits must never carry over to another
+        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
+            old, new = old[key], new[key]
     return "type" not in new or "type" not in old or new["type"] == old["type"]
 
 
@@ -77,22 +87,29 @@ def parse_yaml(text: bytes | str, source: str) -> Any:
         problem = error.problem.split(" with value")[0] if isinstance(error, DuplicateKeyError) else error.problem
         opened = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise UserError(f"{source}, line {error.problem_mark.line + 1}: {problem}{opened}.") from None
-    except (YAMLError, ValueError) as error:
+    except (KeyError, YAMLError, ValueError) as error:  # a KeyError is a tag that its value does not fit
         raise UserError(f"{source} is not YAML in UTF-8: {error}") from None
 
 
 def dump_yaml(fields: Fields) -> str:
     yaml, text = YAML(), io.StringIO()
+    yaml.width = 120
     yaml.dump(fields, text)
     return text.getvalue()
 
 
 def _refuse_bombs(text: bytes | str, source: str) -> None:
-    depth = aliases = 0
+    anchors, aliases = list[str | None](), 0  # the anchor of each block that is open
     for event in YAML(typ="safe", pure=True).parse(text):
-        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-        aliases += isinstance(event, AliasEvent)
-        if depth > MAX_DEPTH or aliases > MAX_ALIASES:
+        if isinstance(event, CollectionStartEvent):
+            anchors.append(event.anchor)
+        elif isinstance(event, CollectionEndEvent):
+            anchors.pop()
+        elif isinstance(event, AliasEvent):
+            aliases += 1
+            if event.anchor in anchors:
+                raise UserError(f"{source}: the block &{event.anchor} holds itself.")
+        if len(anchors) > MAX_DEPTH or aliases > MAX_ALIASES:
             raise UserError(
                 f"{source} goes past the limits of {MAX_DEPTH} levels of nesting and {MAX_ALIASES} aliases."
             )

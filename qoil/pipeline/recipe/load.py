@@ -1,28 +1,44 @@
 """From a name and `--key=value` arguments to a valid recipe."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from qoil.errors import UserError
+from qoil.common.errors import UserError
 from qoil.pipeline.recipe.files import Fields, find_recipe, merge, parse_yaml, read_recipe
+from qoil.pipeline.recipe.migration import migrated
 from qoil.pipeline.recipe.schema import Recipe
 
-# pydantic names the `type` of a block as if it were a key.
-_BLOCK_TYPES = ("sim", "lerobot", "pam", "person", "leader", "spacemouse", "keyboard", "maze")
+STORED = "recipe.yaml"
+# pydantic names the `type` of each of these as if it were a key.
+_TYPED_BLOCKS = ("robot", "operator", "device")
 
 
 def load_recipe(name: str, arguments: Sequence[str] = ()) -> Recipe:
     path = find_recipe(name)
-    fields = {"out": f"runs/{path.stem}"} | read_recipe(path)
-    for key, value in _overrides(arguments):
+    fields = read_recipe(path)
+    if is_stored_recipe(path, fields):
+        fields["out"] = path.parent  # the folder may have been copied or moved since
+    fields = {"out": f"runs/{path.stem}"} | migrated(fields, str(path))
+    return validate(overridden(fields, arguments), name)
+
+
+def overridden(fields: Fields, arguments: Sequence[str]) -> Fields:
+    # A preset goes first, so that the arguments beside it win over it.
+    for key, value in sorted(_overrides(arguments), key=lambda override: override[0] != "online.preset"):
         for part in reversed(key.split(".")):
             value = {part: value}
         fields = merge(fields, value)
-    return validate(fields, name)
+    return fields
+
+
+def is_stored_recipe(path: Path, fields: Fields) -> bool:
+    """Whether this is a run folder's own copy, which has every field, and not a user's file of the same name."""
+    return path.name == STORED and fields.keys() >= {"version", "seed", "finetune", "evaluate", "compare"}
 
 
 def validate(fields: Fields, source: str) -> Recipe:
@@ -55,7 +71,8 @@ def _value(text: str, key: str) -> Any:
 
 
 def _describe(problem: ErrorDetails) -> str:
-    where = ".".join(str(part) for part in problem["loc"] if part not in _BLOCK_TYPES)
+    keys = [key for before, key in pairwise(("", *problem["loc"])) if before not in _TYPED_BLOCKS]
+    where = ".".join(map(str, keys))
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] in ("model_type", "model_attributes_type"):
         message = "This should be a block of 'key: value' lines"

@@ -1,14 +1,15 @@
 """The robot and operator blocks of a recipe on a rig."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from qoil.pipeline.recipe.sim import PamSettings
-from qoil.settings import Settings
+from qoil.common.settings import Settings
+from qoil.pipeline.recipe.sim import Axis, PamSettings
 
-type Axis = Literal["x", "y", "z", "roll", "pitch", "yaw"]
+# Drivers of our own, and the modules that register them with LeRobot.
+SIMULATED_DRIVERS = {"rehearsal": "qoil.pipeline.sim.rehearsal.robot"}
 
 
 class JointSettings(Settings):
@@ -31,7 +32,7 @@ class JointSettings(Settings):
 
 
 class ArmModelSettings(Settings):
-    urdf: Path  # or `panda`, for the rehearsal rig's arm
+    urdf: Path  # or the name of a built-in one, such as `panda`
     tip: str
     joints: tuple[str, ...] | None = None  # the URDF's names for the arm's joints, if they differ from the driver's
     base: tuple[float, float, float] = (0, 0, 0)  # metres, with the table top at z = 0
@@ -39,6 +40,9 @@ class ArmModelSettings(Settings):
 
 
 class RigSettings(Settings):
+    state_based: ClassVar[bool] = False
+    uses_demos: ClassVar[bool] = True
+
     type: Literal["lerobot"]
     driver: dict[str, Any]
     units: Literal["degrees", "radians", "other"] = "degrees"
@@ -51,6 +55,31 @@ class RigSettings(Settings):
     models: dict[str, ArmModelSettings] = Field(default_factory=dict)  # by arm
     table_clearance: float = Field(0.005, ge=-0.1, le=1)
     arm_clearance: float = Field(0.08, ge=0, le=1)
+    plan_delay: int = Field(0, ge=0, le=1000)  # in lock-step, the control steps that a plan takes to arrive
+
+    @model_validator(mode="after")
+    def _driver_is_a_rig(self) -> Self:
+        if self.driver.get("type") == "sim":
+            raise ValueError(
+                "A LeRobot env needs its own resets and success. Give it as `robot: {type: env, env: ...}`."
+            )
+        if self.plan_delay and not self.lock_step:
+            raise ValueError("plan_delay needs a simulated driver with `lock_step: true`.")
+        return self
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What gives an episode its meaning, with its joints and cameras. Ports and limits may change."""
+        driver = {key: self.driver.get(key) for key in ("type", "task")}
+        return {"type": self.type, "driver": driver, "fps": self.fps, "units": self.units}
+
+    @property
+    def lock_step(self) -> bool:
+        return self.simulated and self.driver.get("lock_step") is True
+
+    @property
+    def simulated(self) -> bool:
+        return self.driver.get("type") in SIMULATED_DRIVERS
 
 
 class LeaderSettings(Settings):

@@ -1,24 +1,28 @@
 """The report's charts, as SVG images."""
 
 import io
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from qoil.pipeline.episode import Episode
-from qoil.pipeline.tally import RECENT, Tally
+from qoil.pipeline.episode.stats import RECENT, OnlineStats
 
-GREY, BLUE, ORANGE = "#8a919c", "#1f66d0", "#d9730d"
+INK = "#7a828e"
+GREY, BLUE, ORANGE = "#8a919c", "#2f7be8", "#d9730d"
 _POLICY_COLOURS = (GREY, BLUE, ORANGE, "#2a9d6f", "#8e4ec6")
 
 
 def training_curves(episodes: Iterable[Episode]) -> dict[str, bytes]:
-    points = Tally(episodes).curve
+    points = OnlineStats(episodes).curve
     # The first few points rest on too few episodes to mean much.
     steps, success, share = np.reshape(points[min(4, len(points) // 2) :], (-1, 3)).T
     charts = {}
@@ -28,7 +32,7 @@ def training_curves(episodes: Iterable[Episode]) -> dict[str, bytes]:
     ):
         axes = new_axes(height=2.8)
         axes.plot(steps, values, color=colour, linewidth=2)
-        axes.set(xlabel=f"Training steps (each point covers the last {RECENT} episodes)", ylim=(0, 1.03))
+        axes.set(xlabel=f"Training steps (each point covers up to {RECENT} episodes)", ylim=(0, 1.03))
         axes.set_xlim(left=0)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(axis="y", alpha=0.25)
@@ -56,10 +60,10 @@ def funnel(policies: Mapping[str, Any]) -> bytes:
     return svg(axes)
 
 
-def progress_before_takeovers(stints: Sequence[NDArray], steps: int = 40) -> bytes:
-    """Each stint is the progress up to the step of a takeover."""
-    steps = min(steps, max(map(len, stints)))
-    lines = [np.pad(stint - stint[-1], (steps, 0), constant_values=np.nan)[-steps:] for stint in stints]
+def progress_before_takeovers(segments: Sequence[NDArray], steps: int = 40) -> bytes:
+    """Each segment is the progress up to the step of a takeover."""
+    steps = min(steps, max(map(len, segments)))
+    lines = [np.pad(segment - segment[-1], (steps, 0), constant_values=np.nan)[-steps:] for segment in segments]
     low, median, high = np.nanpercentile(lines, [25, 50, 75], axis=0)
     axes, before = new_axes(height=3.2, width=9.6), np.arange(1 - steps, 1)
     axes.plot(before, median, color=BLUE, linewidth=2)
@@ -71,7 +75,13 @@ def progress_before_takeovers(stints: Sequence[NDArray], steps: int = 40) -> byt
 
 def svg(axes: Axes) -> bytes:
     image = io.BytesIO()
-    axes.figure.figure.savefig(image, format="svg")
+    # The browser draws the text, with its own fonts, in a grey that shows on a light page and on a dark one.
+    for text in axes.figure.findobj(Text):
+        text.set_color(INK)
+    axes.tick_params(colors=INK)
+    axes.spines[:].set_color(INK)
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings(action="ignore", category=UserWarning):
+        axes.figure.figure.savefig(image, format="svg", transparent=True)
     return image.getvalue()
 
 

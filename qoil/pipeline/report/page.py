@@ -1,46 +1,63 @@
-"""report.html: the verdict, the curves, the funnel and the videos."""
+"""report.html: the verdict, its cost, the curves, the funnel, and films of what went wrong."""
 
+from collections import defaultdict
+from datetime import date
+from itertools import islice
 from typing import Any
 
-from qoil.pipeline.episode import EpisodeStore
-from qoil.pipeline.recipe.sim import MazeSettings
+from qoil.pipeline.episode import Episode, EpisodeStore
+from qoil.pipeline.evaluation.trials import PolicyTrials
+from qoil.pipeline.interfaces import RobotSpec
 from qoil.pipeline.report import charts, summary
-from qoil.pipeline.report.maze_maps import Picture, learned_pictures, one_critic_picture
 from qoil.pipeline.report.template import write_page
 from qoil.pipeline.report.video import episode_video
-from qoil.pipeline.run_folder import RunFolder
-from qoil.pipeline.trials import Contestant
+from qoil.pipeline.robots import simulator_type
+from qoil.pipeline.run.folder import RunFolder
 
-FILMED_STARTS = 3  # the first ones, whatever happened in them
+FILMS_PER_STAGE = 3
+
+type Films = dict[str, list[tuple[str, bytes]]]  # under each heading, captions and videos
 
 
-def write_report(run: RunFolder, results: dict[str, Any], contestants: dict[str, Contestant], fps: int) -> None:
-    starts = []
-    for trial in range(min(FILMED_STARTS, run.recipe.evaluate.trials)):
-        episodes = {name: entry.store.read(entry.counted[trial]) for name, entry in contestants.items()}
-        if episodes["residual"].frames:
-            starts.append([(name, episode, episode_video(episode, fps)) for name, episode in episodes.items()])
+def write_report(run: RunFolder, results: dict[str, Any], policies: dict[str, PolicyTrials], spec: RobotSpec) -> None:
+    learned_from = list(islice(EpisodeStore(run.episodes), results["online"]["episodes"]))
+    simulator, scores = simulator_type(run.recipe), summary.policies(results)
     write_page(
         run.report,
         "report.html",
-        recipe=run.recipe,
+        "Evaluation",
+        run.recipe,
+        summary.verdict(results),
         results=results,
-        fps=fps,
-        verdict=summary.verdict(results),
+        date=date.today().isoformat(),
+        judges=sorted({judge for score in scores.values() for judge in score["judges"]}),
         columns=summary.COLUMNS,
         rows=summary.rows(results),
-        repeated=sum(score["repeated"] for score in summary.policies(results).values()),
-        curves=charts.training_curves(EpisodeStore(run.episodes)),
-        funnel=charts.funnel(summary.policies(results)),
-        starts=starts,
-        pictures=_maze_pictures(run),
+        cost_columns=summary.COST_COLUMNS,
+        cost=summary.cost(results, spec.layout.fps),
+        repeated=sum(score["repeated"] for score in scores.values()),
+        curves=charts.training_curves(learned_from) if learned_from else {},
+        funnel=charts.funnel(scores),
+        filmed=_films(policies, run.recipe.evaluate.trials, spec),
+        pictures=simulator.pictures(run, for_report=True) if simulator and learned_from else [],
     )
 
 
-def _maze_pictures(run: RunFolder) -> list[Picture]:
-    if not isinstance(run.recipe.robot, MazeSettings) or not run.episodes.exists():
-        return []
-    pictures = learned_pictures(run)
-    if run.recipe.online.method == "qoil":
-        pictures.insert(2, one_critic_picture(run))
-    return pictures
+def _films(policies: dict[str, PolicyTrials], count: int, spec: RobotSpec) -> Films:
+    """The final policy's failures, by the stage at which they stopped, and then every policy on the first start."""
+
+    def film(name: str, trial: int) -> list[tuple[str, bytes]]:
+        episode: Episode = policies[name].store.read(policies[name].counted[trial])
+        caption = f"Start {trial + 1}, {name}: {'taken over' if episode.operator_steps else episode.outcome}"
+        return [(caption, episode_video(episode, spec.layout.fps))] if episode.frames else []
+
+    final, stopped = "residual" if "residual" in policies else "base", defaultdict(list)
+    for trial, episode in enumerate(policies[final].trials(count)):
+        if not episode.succeeded_alone:
+            stopped[min(episode.stages_alone, len(spec.stages) - 1)].append(trial)
+    films: Films = {}
+    for stage, trials in sorted(stopped.items(), key=lambda item: -len(item[1])):
+        heading = f'The {final} stopped before "{spec.stages[stage]}" in {len(trials)} of {count} trials'
+        films[heading] = [each for trial in trials[:FILMS_PER_STAGE] for each in film(final, trial)]
+    side_by_side = [each for name in policies for each in film(name, 0)]
+    return films | ({"The first start, side by side": side_by_side} if side_by_side else {})

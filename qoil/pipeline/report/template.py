@@ -6,10 +6,18 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from qoil.storage import atomic
+from qoil.common.storage import atomic
+from qoil.pipeline.recipe.schema import Recipe
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
+def write_page(path: Path, template: str, kind: str, recipe: Recipe, verdict: str, **values: Any) -> None:
+    """Every page opens with its `verdict`."""
+    values |= {
+        "kind": kind,
+        "recipe": recipe,
+        "verdict": verdict,
+        "name": recipe.instruction or recipe.out.resolve().name,
+    }
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
     templates.filters["base64"] = lambda data: b64encode(data).decode()
     with atomic(path) as draft:

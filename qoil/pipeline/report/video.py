@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from qoil.pipeline.episode import Episode
-from qoil.pipeline.frames import decode
 
 HEIGHT = 240
 
@@ -16,8 +15,8 @@ def episode_video(episode: Episode, fps: int) -> bytes:
     video = io.BytesIO()
     with av.open(video, "w", "mp4") as container:
         stream = container.add_stream("libx264", fps, {"crf": "28", "preset": "veryfast"})
-        for index, frames in enumerate(zip(*episode.frames.values(), strict=True)):
-            picture = np.hstack([_resized(decode(frame)) for frame in frames])
+        for index, frames in enumerate(zip(*(own.images() for own in episode.frames.values()), strict=True)):
+            picture = np.hstack([_resized(frame) for frame in frames])
             if index == 0:
                 stream.height, stream.width = picture.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))

@@ -3,11 +3,10 @@
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import draccus
 import lerobot.cameras
 import lerobot.robots
 import lerobot.teleoperators
@@ -15,7 +14,8 @@ from lerobot.robots import RobotConfig, make_robot_from_config
 from lerobot.teleoperators import TeleoperatorConfig, make_teleoperator_from_config
 from lerobot.utils.import_utils import register_third_party_plugins
 
-from qoil.errors import UserError, suggest
+from qoil.common.errors import UserError, explain
+from qoil.pipeline.recipe.lerobot_configs import decode_config
 
 
 def robot_config(fields: dict[str, Any]) -> Any:
@@ -31,20 +31,10 @@ def make_leader(fields: dict[str, Any]) -> Any:
     return _make(make_teleoperator_from_config, _decode(TeleoperatorConfig, fields, key), key)
 
 
-@contextmanager
-def connected(driver: Any) -> Iterator[None]:
-    """Connect without calibrating, which would prompt and switch the motors off."""
-    try:
-        driver.connect(calibrate=False)
-    except Exception as error:
-        raise UserError(f"Cannot connect to {driver}: {explain(error)}") from error
-    try:
-        if not driver.is_calibrated:
-            raise UserError(f"{driver} is not calibrated. Run `lerobot-calibrate` with the same id first.")
-        yield
-    finally:
-        with suppress(Exception):  # a device that has failed would hide the message that says so
-            driver.disconnect()
+def arms_of(driver: Any) -> dict[str, Any]:
+    """A two-armed driver holds one driver for each arm."""
+    sides = {side: getattr(driver, f"{side}_arm", None) for side in ("left", "right")}
+    return sides if all(sides.values()) else {"arm": driver}
 
 
 def parts(config: Any) -> Iterator[Any]:
@@ -53,23 +43,20 @@ def parts(config: Any) -> Iterator[Any]:
     yield from (part for name, part in vars(config).items() if name.endswith("_arm_config"))
 
 
-def explain(error: BaseException) -> str:
-    """LeRobot wraps the error that names the cause."""
-    causes = [str(error).strip() or type(error).__name__]
-    while error.__cause__:
-        error = error.__cause__
-        causes.append(str(error).strip())
-    return ": ".join(dict.fromkeys(causes))
+def require_units(config: Any, units: str, key: str) -> None:
+    for part in parts(config):
+        if getattr(part, "use_degrees", units == "degrees") != (units == "degrees"):
+            raise UserError(f"robot.units is {units}, but in {key} use_degrees is {part.use_degrees}.")
+
+
+def speed_cap(config: Any) -> float:
+    """Degrees a second. YAM slows faster commands down out of sight, which would record actions that never ran."""
+    return min(getattr(part, "max_joint_speed_deg_s", float("inf")) for part in parts(config))
 
 
 def _decode(kind: Any, fields: dict[str, Any], key: str) -> Any:
     _register_drivers()
-    if (name := fields.get("type")) not in kind.get_known_choices():
-        raise UserError(f"{key}.type: LeRobot has no '{name}'. {suggest(name, kind.get_known_choices())}")
-    try:
-        return draccus.decode(kind, fields)
-    except (draccus.utils.DraccusException, TypeError, ValueError) as error:
-        raise UserError(f"{key}: {explain(error)}") from None
+    return decode_config(kind, fields, key)
 
 
 def _make(factory: Callable[[Any], Any], config: Any, key: str) -> Any:

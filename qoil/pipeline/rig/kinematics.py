@@ -10,30 +10,29 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
-from qoil.errors import UserError, suggest
-from qoil.layout import Layout, Vector
+from qoil.common.errors import DeviceFault, UserError, suggest
+from qoil.common.layout import Layout, Vector
+from qoil.common.paths import expand_home
 from qoil.pipeline.recipe.files import BUILT_IN
 from qoil.pipeline.recipe.rig import ArmModelSettings, RigSettings
 from qoil.pipeline.rig.joints import joint_table
 
 IK_TOLERANCE = 0.002  # metres
+SLACK = 0.002  # likewise
 _ALONG_LINK = np.linspace(0, 1, 8)[:, None, None]
 
 
 class ArmModel:
     def __init__(
-        self,
-        settings: ArmModelSettings,
-        names: Sequence[str],
-        indices: Sequence[int],
-        degrees_per_unit: float,
+        self, settings: ArmModelSettings, names: Sequence[str], indices: Sequence[int], degrees_per_unit: float
     ) -> None:
         self.indices = list(indices)  # of this arm's joints in an action
         self._degrees = degrees_per_unit
         self._joints = list(settings.joints or names)
         self._base = np.array(settings.base)
         self._heading = Rotation.from_euler("z", settings.yaw, degrees=True).as_matrix()
-        urdf = BUILT_IN / "panda.urdf" if settings.urdf == Path("panda") else settings.urdf.expanduser()
+        built_in = {Path(path.stem): path for path in BUILT_IN.glob("*.urdf")}
+        urdf = built_in.get(settings.urdf, expand_home(settings.urdf))
         if not urdf.is_file():
             raise UserError(f"robot.models: there is no URDF file at {urdf}.")
         try:
@@ -96,3 +95,14 @@ def intrusion(models: dict[str, ArmModel], settings: RigSettings, command: Vecto
     for pair in combinations(skeletons, 2):
         depths[pair] = settings.arm_clearance - cdist(*(skeletons[arm] for arm in pair)).min()
     return {arms: max(depth, 0.0) for arms, depth in depths.items()}
+
+
+def require_clear_way(
+    models: dict[str, ArmModel], settings: RigSettings, start: Vector, end: Vector, rest: Vector
+) -> None:
+    """Along a straight line in joint space. An arm at `rest` lies on the table, so it may come as near as that."""
+    at_start, at_rest = intrusion(models, settings, start), intrusion(models, settings, rest)
+    for pose in np.linspace(start, end, 24):
+        depths = intrusion(models, settings, pose)
+        if any(depths[arms] > max(at_start[arms], at_rest[arms]) + SLACK for arms in depths):
+            raise DeviceFault("The arms cannot get there: the table or an arm is in the way.")

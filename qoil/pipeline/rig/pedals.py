@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from qoil.errors import DeviceFault, UserError, suggest
-from qoil.pipeline.phases import PEDALS, Event, Pedal, Phase, Status
+from qoil.common.errors import DeviceFault, UserError, suggest
+from qoil.pipeline.operator.phases import PEDALS, Event, Pedal, Phase, Status
 from qoil.pipeline.recipe.rig import PedalSettings
 
 _NAMES: tuple[Pedal, ...] = ("left", "middle", "right")

@@ -1,8 +1,13 @@
-"""robosuite as the robot, and a simulated operator."""
+"""Simulators as the robot, and a simulated operator."""
 
 import logging
 import os
 import sys
+from contextlib import suppress
+
+# torch imports this when it first needs it. After Mesa has rendered, their two copies of LLVM would clash and crash.
+with suppress(ImportError):
+    import triton  # noqa: F401
 
 if sys.platform == "linux":
     os.environ.setdefault("MUJOCO_GL", "egl")  # renders without a display

@@ -1,15 +1,14 @@
-"""Fast camera frames: no shadows, reflections or multisampling, and arms drawn as their collision shapes."""
+"""Fast camera frames: no shadows, reflections or multisampling."""
 
 import mujoco
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
 
-from qoil.errors import UserError, suggest
-from qoil.layout import Image
+from qoil.common.errors import UserError, suggest
+from qoil.common.layout import Image
 
-_COLLISION, _VISUAL, _HIDDEN = 0, 1, 5  # geom groups
-_ARM_GREY = (0.75, 0.75, 0.78, 1.0)
+HIDDEN = 5  # a group of geoms, sites or tendons that is not drawn
 
 
 class Cameras:
@@ -18,13 +17,9 @@ class Cameras:
         for name in names:
             if name not in on_offer:
                 raise UserError(f"robot.cameras: this task has no camera '{name}'. {suggest(name, on_offer)}")
-        self._names = names
-        _simplify_arms(model)
+        self._model, self._names = model, names
         model.vis.quality.offsamples = 0
         model.vis.global_.offwidth = model.vis.global_.offheight = size
-        self._options = mujoco.MjvOption()
-        self._options.geomgroup[:] = np.arange(6) == _VISUAL
-        self._options.sitegroup[:] = self._options.tendongroup[:] = 0
         self._renderer = mujoco.Renderer(model, size, size)
         self._renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
         self._renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
@@ -32,9 +27,20 @@ class Cameras:
     def capture(self, data: mujoco.MjData) -> dict[str, Image]:
         images = {}
         for name in self._names:
-            self._renderer.update_scene(data, name, self._options)
+            groups = self._model.geom_group.copy()
+            self._model.geom_group[self._out_of_view(data, name)] = HIDDEN
+            self._renderer.update_scene(data, name)
+            self._model.geom_group[:] = groups
             images[name] = self._renderer.render()
         return images
+
+    def _out_of_view(self, data: mujoco.MjData, camera: str) -> NDArray[np.bool_]:
+        """The geoms whose bounding spheres miss the camera's view. MuJoCo would send all their faces to be drawn."""
+        pose, half_angle = data.camera(camera), np.radians(self._model.camera(camera).fovy[0]) / 2
+        seen = (data.geom_xpos - pose.xpos) @ pose.xmat.reshape(3, 3)  # it looks along -z
+        beyond_edge = np.abs(seen[:, :2]).max(1) * np.cos(half_angle) + seen[:, 2] * np.sin(half_angle)
+        radius = self._model.geom_rbound
+        return (beyond_edge > radius) & (radius > 0)  # a plane has no bounds
 
     def close(self) -> None:
         self._renderer.close()
@@ -45,12 +51,3 @@ def aim(model: mujoco.MjModel, camera: str, position: ArrayLike, target: ArrayLi
     rotation, _ = Rotation.align_vectors([backward, [0, 0, 1]], [[0, 0, 1], [0, 1, 0]], weights=[np.inf, 1])
     model.camera(camera).pos = position
     model.camera(camera).quat = rotation.as_quat(scalar_first=True)
-
-
-def _simplify_arms(model: mujoco.MjModel) -> None:
-    """The arms' visual meshes have 180,000 faces, and cost ten times the rest of a frame."""
-    for index in range(model.ngeom):
-        if model.body(model.geom_bodyid[index]).name.startswith(("robot", "gripper", "fixed_mount")):
-            collides = model.geom_group[index] == _COLLISION
-            model.geom_group[index] = _VISUAL if collides else _HIDDEN
-            model.geom_rgba[index] = _ARM_GREY

@@ -1,4 +1,4 @@
-"""robosuite's operational-space controller and gripper, computed directly on MuJoCo's arrays.
+"""robosuite's operational-space and joint controllers and its gripper, computed directly on MuJoCo's arrays.
 
 Nine tenths of a stock `env.step` is Python bookkeeping. This applies the same torques without it.
 """
@@ -17,20 +17,21 @@ from qoil.pipeline.sim.hand import METRES_PER_UNIT, RADIANS_PER_UNIT
 class Controllers:
     """Build it after each reset, which renews robosuite's own controllers."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, joint_space: bool = False) -> None:
         self._model, self._data = env.sim.model._model, env.sim.data._data
         self._substeps = int(env.control_timestep / env.model_timestep)
-        self._arms = [_Arm(robot, self._model, self._data) for robot in env.robots]
+        self._arms = [(_JointArm if joint_space else _HandArm)(robot, self._model, self._data) for robot in env.robots]
         self._inertia = np.zeros((self._model.nv, self._model.nv))
 
     def step(self, action: NDArray) -> None:
-        """As `env.step`: seven values for each arm."""
+        """As `env.step`: for each arm, a twist or its joints' angles, and then its grip."""
         for substep in range(self._substeps):
             mujoco.mj_step1(self._model, self._data)
             mujoco.mj_fullM(self._model, self._inertia, self._data.qM)
-            for index, arm in enumerate(self._arms):
+            for arm, own in zip(self._arms, action.reshape(len(self._arms), -1), strict=True):
                 if substep == 0:
-                    arm.set_goal(action[7 * index : 7 * index + 7].clip(-1, 1))
+                    arm.set_goal(own[:-1])
+                    arm.set_grip(own[-1:].clip(-1, 1))
                 arm.apply_torques(self._inertia)
             mujoco.mj_step2(self._model, self._data)
 
@@ -47,12 +48,29 @@ class _Arm:
         self._stiffness, self._posture = float(stock.kp[0]), stock.initial_joint.copy()
         self._jacobian = np.zeros((6, model.nv))
 
-    def set_goal(self, action: NDArray) -> None:
+    def set_grip(self, grip: NDArray) -> None:
+        low, high = self._model.actuator_ctrlrange[self._fingers].T
+        self._data.ctrl[self._fingers] = (low + high + (high - low) * self._gripper.format_action(grip)) / 2
+
+
+class _JointArm(_Arm):
+    def set_goal(self, angles: NDArray) -> None:
+        self._angles = angles
+
+    def apply_torques(self, inertia: NDArray) -> None:
+        """A critically damped spring on each joint."""
+        data, dofs = self._data, self._dofs
+        error = self._angles - data.qpos[self._joints]
+        acceleration = self._stiffness * error - 2 * self._stiffness**0.5 * data.qvel[dofs]
+        data.ctrl[self._motors] = data.qfrc_bias[dofs] + inertia[dofs, dofs] @ acceleration
+
+
+class _HandArm(_Arm):
+    def set_goal(self, twist: NDArray) -> None:
+        action = twist.clip(-1, 1)
         self._position = self._site.xpos + self._base @ action[:3] * METRES_PER_UNIT
         turn = Rotation.from_rotvec(self._base @ action[3:6] * RADIANS_PER_UNIT).as_matrix()
         self._rotation = turn @ self._site.xmat.reshape(3, 3)
-        low, high = self._model.actuator_ctrlrange[self._fingers].T
-        self._data.ctrl[self._fingers] = (low + high + (high - low) * self._gripper.format_action(action[6:])) / 2
 
     def apply_torques(self, inertia: NDArray) -> None:
         data, dofs = self._data, self._dofs

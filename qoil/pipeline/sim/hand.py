@@ -11,6 +11,7 @@ METRES_PER_UNIT = 0.05  # how far an action of 1 moves the controller's goal
 RADIANS_PER_UNIT = 0.5
 OPEN, CLOSE = -1.0, 1.0
 GENTLE = 0.6
+EASING = 0.2  # the share of a tilt or a strained posture that is taken out at once
 
 
 class Hand:
@@ -24,6 +25,7 @@ class Hand:
         self._site = self._data.site(robot.eef_site_id["right"])
         self._base = self._data.body(robot.robot_model.root_body)
         self._joints, self._dofs = robot._ref_joint_pos_indexes, robot._ref_joint_vel_indexes
+        self._posture = robot.init_qpos
         self._fingers = robot._ref_gripper_joint_pos_indexes["right"]
 
     @property
@@ -71,7 +73,9 @@ class Hand:
         """The change of joint angles that moves the gripper, and keeps it upright at yaw 0."""
         jacobian = np.zeros((6, self._model.nv))
         mujoco.mj_jacSite(self._model, self._data, jacobian[:3], jacobian[3:], self._site.id)
-        return np.linalg.lstsq(jacobian[:, self._dofs], [*metres, *self._rotation_to(0.0)], rcond=0.02)[0]
+        # The seventh joint is spare. Like a person, it uses that to ease back to a natural posture.
+        own, easing = jacobian[:, self._dofs], EASING * (self._posture - self.joints)
+        return easing + np.linalg.lstsq(own, [*metres, *EASING * self._rotation_to(0.0)] - own @ easing, rcond=0.02)[0]
 
     def _rotation_to(self, yaw: float) -> NDArray:
         goal = Rotation.from_rotvec([0, 0, yaw]).as_matrix() @ self._pointing_down()

@@ -7,70 +7,65 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from qoil.pipeline.gates import PROGRESS_DISCOUNT, gate_signal
-from qoil.pipeline.interfaces import Decision, Observation, Outcome, Role
-from qoil.pipeline.noise import SmoothNoise
-from qoil.pipeline.phases import Event, Phase, Status
+from qoil.pipeline.interfaces import Decision, Judge, Observation, RobotSpec, Role, Scorer
+from qoil.pipeline.operator.gates import gate_signal
 from qoil.pipeline.recipe.sim import PamSettings
-
-
-class Scored(Protocol):
-    """A simulated task, as `sim.task.Task` describes it."""
-
-    @property
-    def stages(self) -> tuple[str, ...]: ...
-
-    def stage(self) -> int: ...
-
-    def expert(self) -> NDArray: ...
-
-    def steps_to_go(self) -> float: ...
+from qoil.pipeline.sim.corrector import Corrector
+from qoil.pipeline.sim.scoring import Scored
 
 
 class Expert(Protocol):
-    def progress(self, observation: Observation | None) -> float:
-        """V*. Called once on every step, before `action`."""
+    def progress(self, observation: Observation) -> float | None:
+        """V*, or None to leave that to the task. Called once on every step, before `action`."""
 
-    def action(self) -> NDArray: ...
-
-
-class Script:
-    def __init__(self, task: Scored) -> None:
-        self._task = task
-
-    def progress(self, observation: Observation | None) -> float:
-        return PROGRESS_DISCOUNT ** self._task.steps_to_go()
-
-    def action(self) -> NDArray:
-        return self._task.expert()
+    def action(self, observation: Observation, starting: bool) -> NDArray:
+        """`starting` is true on the first step of a takeover."""
 
 
 class Pam:
-    def __init__(self, task: Scored, action_size: int, settings: PamSettings, expert: Expert | None = None) -> None:
-        self._task, self._size, self._settings = task, action_size, settings
-        self._expert = expert or Script(task)
+    def __init__(
+        self,
+        task: Scored,
+        spec: RobotSpec,
+        settings: PamSettings,
+        expert: Expert | None = None,
+        detector: Scorer | None = None,
+    ) -> None:
+        """Without an `expert`, it follows the task's script. With a `detector`, it takes that one's word on stages."""
+        self._detector = detector
+        self._task, self._spec, self._settings, self._expert = task, spec, settings, expert
 
     def begin(self, seed: int, role: Role) -> None:
         self._random = np.random.default_rng(seed)
         self._role = role
-        noise = self._settings.demo_noise if role == "demonstrate" else self._settings.noise
-        self._tremor = SmoothNoise(np.full(self._size, noise), self._settings.noise_memory, seed + 1)
+        drift = self._settings.demo_noise if role == "demonstrate" else self._settings.noise
+        self._corrector = Corrector(self._spec, self._settings, drift, seed + 1, self._task.expert_speed)
         self._watched: deque[float] = deque(maxlen=self._settings.window + 1)
-        self._steps_left = math.inf if role == "demonstrate" else 0
+        self._steps_left: float = 0
 
-    def decide(self, observation: Observation | None = None) -> Decision:
-        progress = math.nan if self._role == "watch" else self._expert.progress(observation)
-        if self._role == "assist" and not self._steps_left and self._steps_in(progress):
-            self._steps_left = self._takeover_length()
+    def decide(self, observation: Observation) -> Decision:
+        progress = math.nan if self._role == "watch" else self._progress(observation)
+        starting = self._role != "watch" and not self._steps_left
+        starting = starting and (self._role == "demonstrate" or self._steps_in(progress))
+        if starting:
+            self._steps_left = math.inf if self._role == "demonstrate" else self._takeover_length()
             self._watched.clear()
-        in_control = self._steps_left > 0
-        action = np.zeros(self._size, np.float32)
+            self._corrector.take_over()
+        in_control, action = self._steps_left > 0, observation.command
         if in_control:
             self._steps_left -= 1
-            action[:] = self._expert.action() + self._tremor.sample()
+            wanted = self._expert.action(observation, starting) if self._expert else self._task.expert()
+            action = self._corrector.act(wanted, observation.command)
         stage = self._task.stage()
-        outcome: Outcome | None = "success" if stage == len(self._task.stages) else None
-        return Decision(np.full(action.shape, in_control), action, stage, outcome, progress=progress)
+        if self._detector:
+            stage = self._detector.stage()
+        outcome = "success" if stage == len(self._task.stages) else self._task.ending()
+        judge: Judge = "detector" if self._detector else "simulator"
+        return Decision(np.full(action.shape, in_control), action, stage, outcome, judge=judge, progress=progress)
+
+    def _progress(self, observation: Observation) -> float:
+        judged = self._expert.progress(observation) if self._expert else None
+        return self._task.progress() if judged is None else judged
 
     def _steps_in(self, progress: float) -> bool:
         self._watched.append(progress)
@@ -82,17 +77,3 @@ class Pam:
         if self._random.random() < self._settings.to_the_end:
             return math.inf
         return int(self._random.integers(*self._settings.takeover_steps, endpoint=True))
-
-
-class Referee:
-    """A panel that marks the stages for a person in simulation."""
-
-    def __init__(self, task: Scored) -> None:
-        self._task, self._status = task, Status(Phase.HELD)
-
-    def events(self) -> list[Event]:
-        stage = self._task.stage() if self._status.phase in (Phase.POLICY, Phase.OPERATOR) else 0
-        return [Event("stage", stage=stage)] if stage > self._status.stage else []
-
-    def show(self, status: Status) -> None:
-        self._status = status

@@ -1,22 +1,26 @@
 """What a simulated task supplies. Its scoring and its expert alone read the simulator's state."""
 
 import importlib
+import inspect
 import pkgutil
-from abc import ABC, abstractmethod
+import sys
+from abc import abstractmethod
+from pathlib import Path
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
-from qoil.errors import UserError, suggest
+from qoil.common.errors import UserError, suggest
 from qoil.pipeline.sim import tasks
 from qoil.pipeline.sim.hand import Hand
+from qoil.pipeline.sim.scoring import ScriptedTask
 
 type Point = tuple[float, float, float]
 
 
-class Task(ABC):
-    stages: ClassVar[tuple[str, ...]]  # the last is success
+class Task(ScriptedTask):
     objects: ClassVar[tuple[str, ...]]  # the bodies whose poses a state-based recipe sees
+    expert_speed = 0.75  # `Hand.towards` goes at 0.6 to 1
     arms: ClassVar[tuple[str, ...]] = ("arm",)
     turns: ClassVar[bool] = False  # whether each arm's action has a yaw, between z and the grip
     view: ClassVar[tuple[Point, Point] | None] = None  # where the `agentview` camera stands, and what it looks at
@@ -39,21 +43,38 @@ class Task(ABC):
         return self.env.sim.data._data.body(body).xmat.reshape(3, 3).copy()
 
     @abstractmethod
-    def stage(self) -> int:
-        """How many stages are done. Called once on every step."""
-
-    @abstractmethod
     def expert(self) -> NDArray:
         """A good action from wherever things are: x, y, z, yaw if it `turns`, and grip, for each arm."""
 
-    @abstractmethod
-    def steps_to_go(self) -> float:
-        """Roughly how many steps the expert would need from here."""
-
 
 def find_task(name: str) -> type[Task]:
-    """The class `Lift` in `tasks/lift.py`, and so on."""
+    """A user's `package.module:Class`, or for a built-in name the class `Lift` in `tasks/lift.py`, and so on."""
+    if ":" in name:
+        return _users_task(*name.split(":", 1))
     names = [module.name for module in pkgutil.iter_modules(tasks.__path__)]
     if name not in names:
-        raise UserError(f"robot.task: there is no task '{name}'. {suggest(name, names)}")
+        raise UserError(
+            f"robot.task: there is no task '{name}'. {suggest(name, names)} Give your own as package.module:Class."
+        )
     return getattr(importlib.import_module(f"{tasks.__name__}.{name}"), name.title().replace("_", ""))
+
+
+def _users_task(module_name: str, class_name: str) -> type[Task]:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # `python -m` looks there, and an installed command does not
+    try:
+        module = importlib.import_module(module_name)
+    except (ImportError, TypeError, ValueError) as error:
+        raise UserError(f"robot.task: cannot import '{module_name}': {error}.") from None
+    found = {
+        name: kind
+        for name, kind in inspect.getmembers(module, inspect.isclass)
+        if issubclass(kind, Task) and kind is not Task
+    }
+    if class_name not in found:
+        advice = suggest(class_name, found) if found else "It has none."
+        raise UserError(f"robot.task: {module_name} has no subclass of Task named '{class_name}'. {advice}")
+    task = found[class_name]
+    if missing := sorted({*task.__abstractmethods__, *({"stages", "objects"} - set(dir(task)))}):
+        raise UserError(f"robot.task: {class_name} must define {', '.join(missing)}.")
+    return task

@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 
 from qoil.pipeline.interfaces import Observation
-from qoil.pipeline.person import Person
-from qoil.pipeline.phases import Event
-from qoil.pipeline.realtime import Signals
+from qoil.pipeline.operator.person import Person
+from qoil.pipeline.operator.phases import Event
+from qoil.pipeline.operator.realtime import Signals
+from qoil.pipeline.operator.state import RunState
+from qoil.pipeline.operator.terminal import Terminal
 from qoil.pipeline.recipe.rig import PedalSettings
 from qoil.pipeline.rig.pedals import Pedals
-from qoil.pipeline.terminal import Terminal
 
 AT_REST = Observation(np.zeros(1), {}, np.zeros(1), np.zeros(1))
 KEYS = {"left": evdev.ecodes.KEY_A, "middle": evdev.ecodes.KEY_B, "right": evdev.ecodes.KEY_C}
@@ -34,7 +35,7 @@ def test_three_pedals_run_a_whole_episode(monkeypatch, presses, phases, outcome)
     reports, seconds = [], count(1)
     device = SimpleNamespace(grab=lambda: None, read_one=lambda: reports.pop(0) if reports else None)
     monkeypatch.setattr(evdev, "InputDevice", lambda path: device)
-    hands = SimpleNamespace(steer=lambda observation, engaged: observation.command)
+    hands = SimpleNamespace(steer=lambda observation, engaged: observation.command, hold=lambda: None)
     person = Person([Pedals(PedalSettings(path="pedals"))], hands, {"arm": np.ones(1, bool)}, stages=2)
     person.begin(1, "assist")
     seen = []
@@ -51,7 +52,7 @@ def test_keys_arrive_through_a_terminal_and_losing_it_means_quit(monkeypatch):
     remote, local = pty.openpty()
     with os.fdopen(local) as stdin, closing(Signals()) as signals:
         monkeypatch.setattr(sys, "stdin", stdin)
-        with closing(Terminal()) as terminal:
+        with closing(Terminal(RunState(None))) as terminal:
             os.write(remote, b"T\x1b[D\x1b[15~x2")  # with the left arrow and F5
             select.select([local], [], [], 10)
             assert terminal.events() == [Event("take_over"), Event("stage", stage=2)]

@@ -1,23 +1,25 @@
 """Limits, clearance and SpaceMice, on two ideal Pandas."""
 
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import pyspacemouse.api
 import pytest
 from lerobot.robots.yam_follower import yam_follower
-from pyspacemouse import AxisConvention, SpaceMouseDevice, get_device_specs
-from pyspacemouse.config_helpers import apply_axis_convention
+from pyspacemouse import SpaceMouseDevice
 
-from qoil.errors import DeviceFault, UserError
-from qoil.pipeline.clock import StepClock
+from qoil.common.errors import DeviceFault, UserError
+from qoil.pipeline.control.clock import StepClock
+from qoil.pipeline.operator.steering import Steering
 from qoil.pipeline.recipe.load import load_recipe
-from qoil.pipeline.rig.joints import require_same_units
-from qoil.pipeline.rig.kinematics import intrusion
+from qoil.pipeline.rig.kinematics import arm_models, intrusion, require_clear_way
+from qoil.pipeline.rig.preflight.demos import require_same_units
 from qoil.pipeline.rig.robot import RigRobot
-from qoil.pipeline.rig.spacemouse import mouse_pushes
+from qoil.pipeline.rig.spacemouse import Mouse, mouse_pushes, open_mice, parser_for
 from qoil.pipeline.robots import robot_spec
-from qoil.pipeline.steering import Steering
+from tests.pipeline.rig.fakes import REST as SO101_REST
 from tests.pipeline.rig.fakes import Hid
 
 RECIPE = load_recipe("rehearsal")
@@ -44,8 +46,8 @@ def arms():
     driver, hid = IdealArms(spec.layout), Hid()
     robot = RigRobot(RECIPE.robot, spec, driver, StepClock(20))
     robot.clock.start()
-    robot.engage(may_home=lambda observation: True)
-    mouse = SpaceMouseDevice(apply_axis_convention(get_device_specs()["SpaceMouseCompact"], AxisConvention.ROS), hid)
+    robot.engage(may_home=lambda: True)
+    mouse = Mouse([SpaceMouseDevice(parser_for("SpaceMouseCompact"), hid)])
     mice = Steering(mouse_pushes({"left": mouse}), RECIPE.operator.device, spec, robot.models)
 
     def steer(steps=1):
@@ -70,6 +72,46 @@ def test_a_queue_of_reports_that_ends_at_rest_commands_no_motion(arms):
         arms.hid.push(forward=350)
     arms.hid.push()
     assert arms.steer().tolist() == REST * 2
+
+
+def test_a_spacemouse_that_falls_silent_counts_as_let_go(arms):
+    arms.hid.push(forward=350, hold=False)
+    assert arms.steer().tolist() != REST * 2
+    time.sleep(0.25)
+    assert arms.steer(5).tolist() == arms.steer(5).tolist()
+
+
+@pytest.mark.parametrize("named", [None, 0, 1])
+def test_a_wireless_spacemouse_is_heard_on_whichever_interface_speaks(tmp_path, monkeypatch, named):
+    receiver = [Hid(tmp_path / f"hidraw{number}", product=0xC652) for number in range(5)]
+    for number in range(5):
+        (tmp_path / f"hidraw{number}").touch()
+    found = SimpleNamespace(find=lambda: receiver, device_list=receiver)
+    monkeypatch.setattr(pyspacemouse.api, "Enumeration", lambda: found)
+    mouse = open_mice({} if named is None else {"arm": tmp_path / f"hidraw{named}"}, ["arm"])["arm"]
+    receiver[1].push(forward=350)
+    receiver[1].reports.append(b"\x03\x01\x00")
+    push = mouse.push()
+    assert (push.twist[0], push.close, push.open) == (1, True, False)
+
+    receiver[:2] = [Hid(tmp_path / "hidraw0"), Hid(tmp_path / "hidraw1")]  # two wired ones stay apart
+    mice = open_mice({"left": tmp_path / "hidraw0", "right": tmp_path / "hidraw1"}, ["left", "right"])
+    receiver[1].push(forward=350)
+    assert [mouse.push().twist[0] for mouse in mice.values()] == [0, 1]
+
+
+def test_an_so101_finds_its_way_back_to_a_rest_pose_that_lies_on_the_table():
+    recipe, random = load_recipe("arm-so101"), np.random.default_rng(0)
+    layout, rest = robot_spec(recipe).layout, np.float32([*SO101_REST, 0])
+    models = arm_models(recipe.robot, layout, layout.action)
+
+    tips = [(pose, models["arm"].skeleton(pose)) for pose in random.uniform(-90, 90, (200, 6))]
+    starts = [pose for pose, points in tips if points[-1, 0] > 0.1 and 0.005 < points[:, 2].min() < 0.1]
+    assert models["arm"].skeleton(rest)[-1, 2] < 0 and len(starts) > 10
+    for start in starts:
+        require_clear_way(models, recipe.robot, start, rest, rest)
+    with pytest.raises(DeviceFault, match="the table or an arm is in the way"):
+        require_clear_way(models, recipe.robot, starts[0], np.float32([0, 70, 0, 40, 0, 0]), rest)
 
 
 def test_an_unplugged_spacemouse_is_a_fault(arms):
@@ -115,7 +157,7 @@ def test_a_command_does_not_run_away_from_a_stuck_joint(arms):
 def test_joints_take_the_demos_order_and_any_other_mismatch_is_refused():
     layout = robot_spec(RECIPE).layout
     spec = robot_spec(RECIPE, replace(layout, action=layout.action[::-1]))
-    assert (spec.layout.action[0], spec.reach[0], spec.reach[1]) == ("right_gripper.pos", 100, 5)
+    assert (spec.layout.action[0], spec.reach[0], spec.reach[1]) == ("right_gripper.pos", 100, 20)
     for change, message in [
         ({"fps": 30}, "30 in the demos, 20 in"),
         ({"action": ("elbow", *layout.action[1:])}, "action names differ"),

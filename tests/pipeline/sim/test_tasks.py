@@ -1,13 +1,17 @@
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
 import pytest
 
-from qoil.pipeline.clock import StepClock
-from qoil.pipeline.loop import Station, run_episode
-from qoil.pipeline.policy import Idle
+from qoil.pipeline.control.clock import StepClock
+from qoil.pipeline.control.loop import run_episode
+from qoil.pipeline.control.policy import Idle
+from qoil.pipeline.interfaces import Station
 from qoil.pipeline.recipe.load import load_recipe
 from qoil.pipeline.recipe.sim import PamSettings
+from qoil.pipeline.sim.cameras import Cameras
 from qoil.pipeline.sim.hand import CLOSE, OPEN
 from qoil.pipeline.sim.pam import Pam
 from qoil.pipeline.sim.robot import SimRobot
@@ -19,11 +23,11 @@ def robot(request):
         yield robot
 
 
-def drive(robot, seed, policy):
+def drive(robot, seed, policy, steps=400):
     """The actions taken, and the last stage reached."""
     robot.reset(seed)
     actions, stage = [], 0
-    while len(actions) < robot.spec.max_steps and (stage := max(stage, robot.task.stage())) < len(robot.spec.stages):
+    while len(actions) < steps and (stage := max(stage, robot.task.stage())) < len(robot.spec.stages):
         actions.append(robot.send(np.float32(policy(len(actions)))))
     return np.array(actions), stage
 
@@ -59,6 +63,17 @@ def test_the_fast_step_follows_stock_robosuite(robot):
     np.testing.assert_allclose(path(stock=False), path(stock=True), atol=1e-4)
 
 
+def test_leaving_out_what_a_camera_cannot_see_changes_no_pixel(monkeypatch):
+    def film():
+        with closing(SimRobot(load_recipe("can").robot)) as robot:
+            robot.reset(0)
+            return [(robot.send(np.float32(robot.task.expert())), robot.observe().images) for _ in range(60)]
+
+    culled = film()
+    monkeypatch.setattr(Cameras, "_out_of_view", lambda *_: [])
+    np.testing.assert_equal(culled, film())
+
+
 def test_one_arm_cannot_score_the_bag():
     with closing(SimRobot(load_recipe("bag").robot)) as robot:
         task, data = robot.task, robot.task.env.sim.data._data
@@ -77,16 +92,22 @@ def test_one_arm_cannot_score_the_bag():
 
 
 def test_the_bag_falls_shut_when_it_is_let_go():
-    with closing(SimRobot(load_recipe("bag", ["--robot.max_steps=60"]).robot)) as robot:
-        assert drive(robot, 0, lambda step: robot.task.expert())[1] == 2
+    with closing(SimRobot(load_recipe("bag").robot)) as robot:
+        assert drive(robot, 0, lambda step: robot.task.expert(), steps=60)[1] == 2
         for _ in range(20):
             robot.send(np.float32([0, 0, 0.5, OPEN] * 2))
         assert robot.task._mouth() < 0.02
 
 
-@pytest.mark.parametrize(("role", "first_takeover"), [("assist", [12]), ("demonstrate", [0]), ("watch", [])])
+@pytest.mark.parametrize(("role", "first_takeover"), [("assist", [20]), ("demonstrate", [0]), ("watch", [])])
 def test_pam_takes_over_once_progress_has_stalled(role, first_takeover):
     with closing(SimRobot(load_recipe("lift").robot)) as robot:
-        pam = Pam(robot.task, 4, PamSettings(alpha=1, delta=0.02))
+        pam = Pam(robot.task, robot.spec, PamSettings(alpha=1, delta=0.02))
         episode = run_episode(Station(robot, pam, StepClock(20)), Idle(robot.spec.limits), role, seed=0)
     assert np.flatnonzero(episode.takeover.any(-1))[:1].tolist() == first_takeover
+
+
+def test_torch_can_finish_its_imports_after_a_frame_has_been_drawn():
+    draw = "mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>')).render()"
+    code = f"import qoil.pipeline.sim, mujoco; {draw}; import torch._dynamo"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -11,19 +11,19 @@ from qoil.pipeline.sim.hand import CLOSE, GENTLE
 from qoil.pipeline.sim.skills import METRES_PER_STEP, grasp, steps_to_grasp
 from qoil.pipeline.sim.task import Task
 
-SPREAD = 0.08
 TABLE_HEIGHT = 0.8
 
 
 class Lift(Task):
     stages = ("cube grasped", "cube lifted")
     objects = ("cube_main",)
+    spread = 0.08, 0.08  # metres from the centre, in x and y
 
     def build(self, **options: Any) -> Any:
         placement = UniformRandomSampler(
             "cube",
-            x_range=(-SPREAD, SPREAD),
-            y_range=(-SPREAD, SPREAD),
+            x_range=(-self.spread[0], self.spread[0]),
+            y_range=(-self.spread[1], self.spread[1]),
             ensure_object_boundary_in_range=False,
             reference_pos=(0, 0, TABLE_HEIGHT),
             z_offset=0.01,

@@ -1,0 +1,1 @@
+"""What every package uses: errors, seeds, settings and storage."""

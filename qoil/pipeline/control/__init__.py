@@ -1,0 +1,1 @@
+"""The episode loop, its clocks, and the policies that it runs."""

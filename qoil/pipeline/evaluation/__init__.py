@@ -1,0 +1,1 @@
+"""Trials, their scores, and comparisons of methods."""

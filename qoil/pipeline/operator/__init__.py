@@ -1,0 +1,1 @@
+"""A person at the controls, and models of when they take over."""

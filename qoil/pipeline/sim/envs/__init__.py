@@ -1,0 +1,1 @@
+"""LeRobot's envs as the robot."""

@@ -1,0 +1,7 @@
+"""Lift with the cube anywhere on a table 40 cm deep and 66 cm wide, which 25 demos cover only thinly."""
+
+from qoil.pipeline.sim.tasks.lift import Lift
+
+
+class LiftWide(Lift):
+    spread = 0.2, 0.33

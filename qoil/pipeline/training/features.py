@@ -1,0 +1,108 @@
+"""What the frozen base makes of demos and episodes: image features and plans, each computed once."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import batched, islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qoil.common.errors import DamagedFile
+from qoil.common.provenance import fingerprint
+from qoil.common.seeds import derive_seed
+from qoil.common.storage import remove
+from qoil.common.weights import read_tensors, write_tensors
+from qoil.pipeline.control.planner import Base
+from qoil.pipeline.episode import Episode
+from qoil.residual.network import Residual
+from qoil.vla.data.dataset import Images
+from qoil.vla.data.demos import Demos
+
+VERSION = 2
+IMAGE_BATCH = 32
+SAMPLED_FRAMES = 2000
+
+type Tensors = dict[str, Tensor]
+
+
+class Features:
+    """Each file is named by a hash of all that it was made from, so a stale one is never found."""
+
+    def __init__(self, folder: Path, base: Base, horizon: int, delay: int, stride: int) -> None:
+        self._folder, self._base = folder, base
+        self._horizon, self._delay, self._stride = horizon, delay, stride
+        self._used: set[Path] = set()
+
+    def cached(self, make: Callable[[], Tensors], *inputs: object) -> Tensors:
+        key = fingerprint(VERSION, self._base.identity, self._base.instruction, *inputs)
+        self._used.add(path := self._folder / f"{key}.safetensors")
+        try:
+            return read_tensors(path, VERSION)[0]
+        except DamagedFile:
+            write_tensors(path, tensors := make(), VERSION)
+            return tensors
+
+    def remove_unused(self) -> None:
+        for path in set(self._folder.glob("*")) - self._used:
+            remove(path)
+
+    def sample_of_demos(self, demos: Demos) -> Tensor:
+        """Features before compression, of few enough frames to hold in memory."""
+        spans = batched(demos.spread(SAMPLED_FRAMES), IMAGE_BATCH)
+        return torch.cat([self._base.features(demos.scattered_images(frames), len(frames)) for frames in spans])
+
+    def of_demo(self, demos: Demos, rows: range, residual: Residual) -> Tensors:
+        """For each frame: its `features`, and the `base` slice that would have been in force."""
+        chunks = (demos.images(rows[start : start + self._span]) for start in range(0, len(rows), self._span))
+        make = partial(self._along, chunks, demos.state[rows], residual, plan=True)
+        return self.cached(make, demos.identity, rows.start, *self._key(residual))
+
+    def of_episode(self, with_frames: Callable[[], Episode], episode: Episode, residual: Residual) -> Tensors:
+        """`features` for each observation, and `base` too unless the episode recorded this base's plans."""
+        ran_on = episode.setup.get("base"), episode.setup.get("instruction"), episode.base.shape[1]
+        plan = ran_on != (self._base.identity, self._base.instruction, self._horizon)
+
+        def make() -> Tensors:
+            cameras = {name: footage.images() for name, footage in with_frames().frames.items()}
+            spans = batched(range(len(episode) + 1), self._span)
+            chunks = ({name: _stack(islice(own, len(steps))) for name, own in cameras.items()} for steps in spans)
+            return self._along(chunks, torch.from_numpy(episode.state), residual, plan)
+
+        return self.cached(make, episode.identity, plan, *self._key(residual))
+
+    @property
+    def _span(self) -> int:
+        """How many frames are read at once. Each span starts on a plan's step."""
+        return self._horizon * max(IMAGE_BATCH // self._horizon, 1)
+
+    def _key(self, residual: Residual) -> tuple[object, ...]:
+        # One row of the basis stands for it all: hashing the whole for every episode would be slow.
+        compression = (tensor.numpy(force=True) for tensor in (residual.feature_mean, residual.feature_basis[:1]))
+        return self._horizon, self._delay, self._stride, *compression
+
+    def _along(self, chunks: Iterable[Images], state: Tensor, residual: Residual, plan: bool) -> Tensors:
+        """One episode. A frame that is skipped gets the features before it, since later ones would show the future."""
+        features, plans = [], []
+        for images, states in zip(chunks, state.split(self._span), strict=True):
+            encoded = self._base.features(_every(self._stride, images), len(states[:: self._stride]))
+            features.append(residual.compress(encoded)[torch.arange(len(states)) // self._stride])
+            if plan:
+                seed = derive_seed(0, fingerprint(states.numpy()))
+                plans.append(self._base.plan(_every(self._horizon, images), states[:: self._horizon], seed)[0])
+        if not plan:
+            return {"features": torch.cat(features)}
+        # As on the robot: a plan is made every `horizon` steps, and is in force from `delay` steps later.
+        step, made = torch.arange(len(state)), torch.cat(plans)
+        in_force = (step - self._delay).clamp(min=0) // self._horizon
+        ages = (step - in_force * self._horizon)[:, None] + torch.arange(self._horizon)
+        return {"features": torch.cat(features), "base": made[in_force[:, None], ages.clamp(max=made.shape[1] - 1)]}
+
+
+def _every(count: int, images: Images) -> Images:
+    return {name: frames[::count] for name, frames in images.items()}
+
+
+def _stack(frames: Iterable[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(list(frames))).permute(0, 3, 1, 2)

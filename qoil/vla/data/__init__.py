@@ -1,0 +1,1 @@
+"""Demos: finding them, reading them and batching them."""

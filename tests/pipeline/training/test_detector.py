@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import numpy as np
+import torch
+import trackio.sqlite_storage
+
+from qoil.pipeline.commands._shared import open_task
+from qoil.pipeline.episode import EpisodeStore
+from qoil.pipeline.training.detector import DetectorTraining, agreement
+from qoil.pipeline.training.workers import open_trainer
+from qoil.residual.files import residual_hash
+from tests.helpers import made_up_episode, qoil, small_residual, smoke_folder
+
+QUICK_MAZE = ("--online.updates_per_step=0.01", "--operator.takeover_steps=[100, 100]", "--operator.noise=0.1")
+
+
+def test_it_is_scored_on_each_episode_before_it_learns_from_it_and_never_on_its_own_verdicts(tmp_path):
+    training = DetectorTraining(small_residual(features=1), stages=1, fps=20)
+    for seed in range(8):
+        episode = made_up_episode(30, "success" if seed % 2 else "timeout", seed=seed)
+        features = torch.zeros(31, 1)
+        features[-4:] = 3.0 * episode.succeeded
+        training.add(episode, features)
+        training.add(replace(episode, outcome="success", setup={"judge": "detector"}), features)
+    training.save(tmp_path)
+    assert training.record[1] == (False, True) and vars(agreement(tmp_path)) == {
+        "episodes": 8,
+        "agreed": 7,
+        "false_successes": 0,
+    }
+
+
+def test_it_judges_only_when_told_to_and_only_once_it_has_learned(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("qoil.pipeline.training.detector.UPDATES", 30)
+    assert qoil("online", "maze", *QUICK_MAZE, "--online.detector=judge", out=tmp_path) == 2
+    assert "--online.detector=shadow first" in capsys.readouterr().err
+    assert qoil("online", "maze", *QUICK_MAZE, "--online.detector=shadow", "--online.steps=1100", out=tmp_path) == 0
+    store = EpisodeStore(tmp_path / "episodes")
+    watched = len(store)
+    assert qoil("online", "maze", *QUICK_MAZE, "--online.detector=judge", "--online.steps=1300", out=tmp_path) == 0
+    episodes = list(store)
+    assert [each.setup["judge"] for each in episodes] == ["simulator"] * watched + ["detector"] * (len(store) - watched)
+    goal = episodes[0].state[-1]
+    assert all(each.succeeded and np.linalg.norm(each.state[-1] - goal) < 2 for each in episodes[watched:])
+
+
+def test_a_verdict_mended_while_the_run_goes_on_is_learned_as_if_it_had_been_given(
+    run_copy, smoke_run, tmp_path, capsys
+):
+    run = smoke_folder(run_copy)
+    with run.writing():
+        trainer = open_trainer(run, open_task(run)[0])
+        assert qoil("correct", "smoke", "--episode=1", "--outcome=discarded", out=run_copy) == 0
+        assert "will learn from that" in capsys.readouterr().out
+        trainer.finish()
+    assert qoil("retrain", "smoke", "--from", run_copy, out=tmp_path / "afresh") == 0
+    assert (
+        residual_hash(run.residual)
+        == residual_hash(tmp_path / "afresh" / "residual")
+        != residual_hash(smoke_run / "residual")
+    )
+
+
+def test_metrics_go_to_a_tracker_only_when_asked(tmp_path):
+    assert qoil("online", "maze", *QUICK_MAZE, "--online.steps=1", out=tmp_path / "quiet") == 0
+    assert trackio.sqlite_storage.SQLiteStorage.get_projects() == []
+    assert qoil("online", "maze", *QUICK_MAZE, "--online.steps=1", "--tracker=trackio", out=tmp_path / "asked") == 0
+    (logged,) = trackio.sqlite_storage.SQLiteStorage.get_logs("qoil-pipeline", "asked-online")
+    assert logged["online/episode_success"] == 1
