@@ -1,15 +1,18 @@
 # Thin wrappers around uv, which is fetched into .tools/ if it is missing.
 UV := $(shell uv --version >/dev/null 2>&1 && command -v uv || echo .tools/bin/uv)
-# uv cannot see a Python 3.12 that pyenv holds but has not selected.
-PYTHON := $(or $(lastword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python)),3.12)
+# LeRobot's motor bus has no Linux build past Python 3.13, so rigs and their tests get an environment of their own.
+# uv cannot see a Python that pyenv holds but has not selected.
+RIG_PYTHON := $(or $(lastword $(wildcard $(HOME)/.pyenv/versions/3.13*/bin/python)),3.13)
+PYTEST := pytest --numprocesses=2 --dist=worksteal
 
-.PHONY: demo test lint gpu-check install
+.PHONY: demo test lint gpu-check install install-rig
 
 demo: install
 	.venv/bin/qoil-pipeline run lift-wide
 
-test: install
-	.venv/bin/pytest --numprocesses=2 --dist=worksteal
+test: install install-rig
+	.venv/bin/$(PYTEST) --ignore=tests/pipeline/rig
+	.venv-rig/bin/$(PYTEST) tests/pipeline/rig
 
 lint: install
 	.venv/bin/ruff check .
@@ -21,7 +24,10 @@ gpu-check: install
 	.venv/bin/python -m benchmarks.gpu_check
 
 install: $(UV)
-	$(UV) sync --python $(PYTHON)
+	$(UV) sync
+
+install-rig: $(UV)
+	UV_PROJECT_ENVIRONMENT=.venv-rig $(UV) sync --python $(RIG_PYTHON) --no-dev --group rig
 
 .tools/bin/uv:
 	python3 -m pip install --quiet --target .tools uv \

@@ -24,7 +24,10 @@ from qoil.common.errors import UserError
 from qoil.common.hub import locate
 from qoil.common.storage import atomic
 from qoil.vla.data.dataset import Images
+from qoil.vla.draccus_unions import accept_unions
 from qoil.vla.files import ADAPTER, BACKBONE, adapter_base, follow_move
+
+accept_unions()
 
 # Before LeRobot 0.4, these were among the weights.
 _OLD_STATISTICS = (

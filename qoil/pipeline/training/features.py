@@ -50,7 +50,7 @@ class Features:
 
     def sample_of_demos(self, demos: Demos) -> Tensor:
         """Features before compression, of few enough frames to hold in memory."""
-        spans = batched(demos.spread(SAMPLED_FRAMES), IMAGE_BATCH)
+        spans = batched(demos.spread(SAMPLED_FRAMES), IMAGE_BATCH, strict=False)
         return torch.cat([self._base.features(demos.scattered_images(frames), len(frames)) for frames in spans])
 
     def of_demo(self, demos: Demos, rows: range, residual: Residual) -> Tensors:
@@ -66,7 +66,7 @@ class Features:
 
         def make() -> Tensors:
             cameras = {name: footage.images() for name, footage in with_frames().frames.items()}
-            spans = batched(range(len(episode) + 1), self._span)
+            spans = batched(range(len(episode) + 1), self._span, strict=False)
             chunks = ({name: _stack(islice(own, len(steps))) for name, own in cameras.items()} for steps in spans)
             return self._along(chunks, torch.from_numpy(episode.state), residual, plan)
 

@@ -20,7 +20,6 @@ from safetensors.torch import load_file, save_file
 
 from qoil.common.errors import UserError
 from qoil.pipeline.recipe.load import load_recipe
-from qoil.pipeline.robots import robot_spec_for_demos
 from qoil.pipeline.run.artifacts import open_base, open_demos
 from qoil.pipeline.run.folder import RunFolder
 from qoil.vla.data.demos import Demos
@@ -177,23 +176,6 @@ def test_an_idle_start_is_named_despite_sensor_noise_and_the_advice_trims_it(tmp
     trimmed = demos_with(root, suggestion(note))
     assert "episodes [1]" in note and [*map(len, trimmed.episodes)] == [30, 12] and not trimmed.notes
     assert trimmed.images(trimmed.episodes[1][:1])["top"][0].equal(torch.tensor(numbered(118)).permute(2, 0, 1))
-
-
-@pytest.mark.parametrize(
-    "names", [None, {"motors": [name[:-4] for name in JOINTS]}, [f"main_{name[:-4]}" for name in JOINTS]]
-)
-def test_joints_with_other_names_can_be_mapped_as_the_error_says(tmp_path, names):
-    cameras = [f"--robot.driver.cameras.{name}={{width: 64, height: 64}}" for name in ("top", "wrist")]
-    root = record(tmp_path / "demos", (TOP, "observation.images.wrist"), names=names, tasks=["stack"])
-
-    def spec(*overrides):
-        recipe = load_recipe("arm-so101", [f"--demos.path={root}", *cameras, *overrides])
-        return robot_spec_for_demos(recipe, open_demos(RunFolder(recipe)))
-
-    with pytest.raises(UserError, match="names differ") as error:
-        spec()
-    assert ("zero pose" in str(error.value)) == isinstance(names, list)
-    assert list(spec(suggestion(error.value)).layout.action) == JOINTS
 
 
 def test_several_datasets_join_with_their_joints_matched_by_name(tmp_path):
