@@ -78,12 +78,12 @@ class Policy:
             return residual.limit(residual(obs), obs)[0].numpy()
 
     def _read(self, observation: Mapping[str, Any]) -> Observation:
-        """With the robot taken to be at rest. The frames are copied, since a camera may reuse its buffer."""
+        """With the robot taken to be at rest."""
         layout = self.layout
         if missing := [name for name in (*layout.state, *layout.cameras) if name not in observation]:
             raise UserError(f"The observation lacks {missing}. It has {list(observation)}.")
         state = np.array([observation[name] for name in layout.state], np.float32)
-        images = {name: np.array(observation[name], order="C") for name in layout.cameras}
+        images = {name: np.asarray(observation[name]) for name in layout.cameras}
         if not np.isfinite(state).all():
             raise UserError(f"The observation holds NaN or infinity: {state}")
         for name, image in images.items():

@@ -1,5 +1,8 @@
 """The one limiter: every command to a robot passes through it, and so does the policy in the losses."""
 
+from types import ModuleType
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -35,44 +38,45 @@ class BatchLimiter(nn.Module):
         wanted = wanted.clamp(self.low, self.high)
         if self.max_step is None:
             return wanted
-        commands, last_target = [], command
+        commands, last_target, rates = [], command, (self.max_step, self.max_step_change)
         for target in wanted.detach().unbind(-2):
-            velocity = self.step(target, last_target, command, velocity, self.low, self.high)
+            velocity = _next_step(target, last_target, command, velocity, (self.low, self.high), rates)
             command, last_target = command + velocity, target
             commands.append(command)
         return torch.stack(commands, -2) + (wanted - wanted.detach())
 
-    def step(
-        self, target: Tensor, last_target: Tensor, command: Tensor, velocity: Tensor, low: Tensor, high: Tensor
-    ) -> Tensor:
-        """The next change of command. A path within the limits passes unchanged.
 
-        It keeps pace with the target, closes any gap without overshoot, and can always stop within the bounds.
-        """
-        max_step, max_change = self.max_step, self.max_step_change
-        assert max_step is not None and max_change is not None
-        gap = target - command
-        pace = (target - last_target).clamp(-max_step, max_step) * (gap != 0)  # to ask for no change is to brake
-        closing, lowest, highest = _approach_step(torch.stack([gap - pace, low - command, high - command]), max_change)
-        desired = (pace + closing).clamp(lowest, highest).clamp(-max_step, max_step)
-        return desired.clamp(velocity - max_change, velocity + max_change)
+def _next_step(target: Any, last_target: Any, command: Any, velocity: Any, bounds: Any, rates: Any) -> Any:
+    """The next change of command. A path within the limits passes unchanged.
+
+    It keeps pace with the target, closes any gap without overshoot, and can always stop within the bounds.
+    It takes tensors from the losses, and arrays from a control loop, where NumPy is several times as fast.
+    """
+    (low, high), (max_step, max_change), library = bounds, rates, torch if isinstance(target, Tensor) else np
+    gap = target - command
+    pace = (target - last_target).clip(-max_step, max_step) * (gap != 0)  # to ask for no change is to brake
+    distances = library.stack([gap - pace, low - command, high - command])
+    closing, lowest, highest = _approach_step(distances, max_change, library)
+    desired = (pace + closing).clip(lowest, highest).clip(-max_step, max_step)
+    return desired.clip(velocity - max_change, velocity + max_change)
 
 
-def _approach_step(distance: Tensor, deceleration: Tensor) -> Tensor:
+def _approach_step(distance: Any, deceleration: Any, library: ModuleType) -> Any:
     """The largest step towards a target from which braking still ends on it, never beyond.
 
     A first step v and n later ones, each shorter by a, cover (n + 1) v - a n (n + 1) / 2. The last is not negative,
     so n is the largest count with a n (n + 1) / 2 <= distance, and v follows from it.
     """
-    later_steps = (((1 + 8 * distance.abs() / deceleration).sqrt() - 1) / 2).floor()
-    return distance / (later_steps + 1) + distance.sign() * deceleration * later_steps / 2
+    later_steps = library.floor((library.sqrt(1 + 8 * abs(distance) / deceleration) - 1) / 2)
+    return distance / (later_steps + 1) + library.sign(distance) * deceleration * later_steps / 2
 
 
 class Limiter:
     """Limits a stream of commands, starting from rest at `command`."""
 
     def __init__(self, limits: Limits, command: Vector) -> None:
-        self._limits, self._batched = limits, BatchLimiter(limits)
+        self._limits = limits
+        self._rates = np.array([limits.max_step, limits.max_step_change], np.float32) if limits.max_step else None
         self._low, self._high = np.array([limits.low, limits.high], np.float32)
         self.command = self._last_target = command.astype(np.float32)
         self.velocity = np.zeros_like(self.command)
@@ -104,7 +108,7 @@ class Limiter:
             raise FloatingPointError(f"A command holds NaN or infinity: {wanted}")
         low, high = np.clip(bounds or (self._low, self._high), self._low, self._high, dtype=np.float32)
         target = np.clip(wanted, low, high, dtype=np.float32)
-        if self._limits.max_step is None:
+        if self._rates is None:
             return target, target
-        values = (target, self._last_target, self.command, self.velocity, low, high)
-        return self.command + self._batched.step(*map(torch.from_numpy, values)).numpy(), target
+        step = _next_step(target, self._last_target, self.command, self.velocity, (low, high), self._rates)
+        return self.command + step, target

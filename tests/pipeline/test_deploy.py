@@ -1,3 +1,6 @@
+import threading
+from queue import SimpleQueue
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +11,7 @@ from lerobot.policies.factory import make_policy, make_pre_post_processors
 
 from qoil.common.errors import UserError
 from qoil.common.seeds import derive_seed
+from qoil.pipeline.control.planner import LocalPlans
 from qoil.pipeline.deploy import Policy
 from qoil.pipeline.episode import EpisodeStore
 from qoil.pipeline.episode.frames import decode_still
@@ -36,6 +40,29 @@ def test_it_acts_exactly_as_in_evaluate(policy, trial):
     policy.reset(derive_seed(derive_seed(0, "evaluate", 0), "policy"))
     actions = [list(policy.select_action(observation(policy, trial, step)).values()) for step in range(len(trial))]
     np.testing.assert_array_equal(actions, trial.action)
+
+
+def test_planning_ahead_waits_for_no_plan_and_survives_a_camera_that_reuses_its_buffer(
+    policy, trial, smoke_run, monkeypatch
+):
+    seen, may_plan, plan = observation(policy, trial, 0), threading.Event(), LocalPlans.plan
+    bgr = seen[CAMERA][..., ::-1].copy()
+    seen[CAMERA] = bgr[..., ::-1]
+    policy.reset()
+    planned, frames = policy.select_action(seen), SimpleQueue()
+
+    def slow_plan(plans, observed, seed):
+        may_plan.wait()
+        frames.put(observed.images[CAMERA].copy())
+        return plan(plans, observed, seed)
+
+    monkeypatch.setattr(LocalPlans, "plan", slow_plan)
+    ahead, first_frame = Policy(smoke_run, plan_ahead=True), seen[CAMERA].copy()
+    still = ahead.select_action(seen)
+    bgr[:] = 0
+    may_plan.set()
+    assert still != planned
+    np.testing.assert_array_equal(frames.get(), first_frame)
 
 
 def test_lerobots_own_factory_runs_it(policy, trial, smoke_run):

@@ -54,6 +54,14 @@ def test_the_losses_limit_a_slice_to_the_path_worked_out_by_hand():
     assert torch.autograd.grad(path.sum(), wanted)[0].all()
 
 
+@given(targets, *rates)
+def test_the_losses_and_the_robot_limit_alike(targets, step, change):
+    wanted = [target for target, steps in targets for _ in range(steps)]
+    in_losses = BatchLimiter(limits(step, change))(torch.tensor(wanted)[:, None], torch.zeros(1), torch.zeros(1))
+    on_robot = follow(Limiter(limits(step, change), np.float32([0])), wanted)
+    np.testing.assert_allclose(in_losses[:, 0], on_robot, atol=1e-2)
+
+
 @given(st.integers(1, 20), *rates)
 def test_braking_ends_where_predicted(steps, step, change):
     limiter = Limiter(limits(step, change), np.float32([-90]))

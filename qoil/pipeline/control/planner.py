@@ -1,7 +1,7 @@
 """Asking the base policy for a plan, and taking it when it is ready."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
@@ -77,7 +77,9 @@ class LocalPlans:
         self._base = base
 
     def plan(self, observation: Observation, seed: int) -> Plan:
-        images = {name: torch.tensor(image).permute(2, 0, 1)[None] for name, image in observation.images.items()}
+        # Torch takes no array that is read-only or reversed, as a frame flipped from BGR is.
+        frames = {name: torch.from_numpy(image.copy()) for name, image in observation.images.items()}
+        images = {name: frame.permute(2, 0, 1)[None] for name, frame in frames.items()}
         actions, features = self._base.plan(images, torch.tensor(observation.state)[None], seed)
         return Plan(actions[0].numpy(), features[0].numpy())
 
@@ -110,7 +112,8 @@ class ThreadedPlanner:
     def ask(self, observation: Observation, seed: int) -> None:
         if self._plan:
             self._plan.cancel()
-        self._plan = self._thread.submit(self._maker.plan, observation, seed)
+        images = {name: image.copy() for name, image in observation.images.items()}  # a camera may reuse its buffer
+        self._plan = self._thread.submit(self._maker.plan, replace(observation, images=images), seed)
 
     def take(self) -> Plan | None:
         return self._plan.result() if self._plan and self._plan.done() else None
