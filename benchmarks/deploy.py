@@ -34,7 +34,8 @@ def write_policy(folder: Path, vision_layers: int) -> None:
     base = FrozenVla(folder / "vla", layout, INSTRUCTION, DEVICE)
     limits = Limits(*((value,) * JOINTS for value in (-90.0, 90.0, True, 3.0, 0.6)))
     sizes = 8, 256, 2, base.features(demos.images(range(1)), 1).shape[1], 256
-    config = ResidualConfig(layout, limits, (20.0,) * JOINTS, *sizes, INSTRUCTION, base.identity, plan_delay=None)
+    on_a_rig = {"plan_delay": None, "measured_at": tuple(range(JOINTS))}
+    config = ResidualConfig(layout, limits, (20.0,) * JOINTS, *sizes, INSTRUCTION, base.identity, **on_a_rig)
     save_residual(Residual(config), folder / "residual", episodes=0, updates=0)
 
 

@@ -22,6 +22,12 @@ class Layout:
         two_armed = all(own.any() for own in sides.values()) and (sides["left"] | sides["right"]).all()
         return sides if two_armed else {"arm": np.ones(len(self.action), bool)}
 
+    def measured_at(self, action: int) -> int | None:
+        """Where the state holds the joint that this action value drives. An env may rename them, and has them first."""
+        if self.action[action] in self.state:
+            return self.state.index(self.action[action])
+        return action if action < len(self.state) else None
+
     def differences(self, other: "Layout", mine: str, theirs: str) -> list[str]:
         """One sentence for each way in which the two disagree; `mine` and `theirs` name them."""
         pairs = {

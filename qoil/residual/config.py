@@ -23,8 +23,9 @@ class ResidualConfig:
     base: str  # the content hash of the VLA that this residual corrects
     # The rest came with format 2, and is left out of the repr so that an older checkpoint keeps its hash.
     plan_delay: int | None = field(default=0, repr=False)  # of plans in lock-step, or None if it learned on the clock
-    # By action value. With None, every position target is relative and every gain is 1.
-    relative: tuple[bool, ...] | None = field(default=None, repr=False)  # read as an offset from the last command
+    # For each action value: where the state holds that joint's position, or None for a gripper or a velocity.
+    # Without it, every position target counts from the last command.
+    measured_at: tuple[int | None, ...] | None = field(default=None, repr=False)
     gain: tuple[float, ...] | None = field(default=None, repr=False)  # a usual correction, as a share of the reach
 
 

@@ -34,6 +34,7 @@ class Residual(nn.Module):
     reach: Tensor
     gain: Tensor
     relative: Tensor
+    measured_at: Tensor
     middle: Tensor
     action_scale: Tensor
 
@@ -48,10 +49,12 @@ class Residual(nn.Module):
         reach = torch.tensor(config.reach, dtype=torch.float32)
         low, high, absolute = self.limiter.low, self.limiter.high, config.limits.absolute
         gain, half_range = torch.tensor(config.gain or (1.0,) * len(reach)), (high - low) / 2
+        measured_at = config.measured_at or ()
         for name, values in {
             "reach": reach,
             "gain": gain,
-            "relative": torch.tensor(config.relative or absolute),
+            "relative": torch.tensor([index is not None for index in measured_at] or absolute),
+            "measured_at": torch.tensor([index or 0 for index in measured_at], dtype=torch.long),
             "middle": (low + high) / 2 * torch.tensor(absolute),
             "action_scale": (gain * reach).minimum(half_range).where(reach > 0, half_range),
         }.items():
@@ -97,13 +100,22 @@ class Residual(nn.Module):
         return (image_features - self.feature_mean) @ self.feature_basis
 
     def scale(self, actions: Tensor, obs: ResidualObs) -> Tensor:
-        """Actions as networks and losses read them: a joint's target counts from the last command."""
-        origin = obs.command.where(self.relative, self.middle)
+        """Actions as networks and losses read them: a joint's target counts from where the joint is."""
+        pose = obs.state[:, self.measured_at] if self.config.measured_at else obs.command
+        origin = pose.where(self.relative, self.middle)
         return (actions - origin[:, None]) / self.action_scale
 
     def encode(self, obs: ResidualObs) -> Tensor:
+        """Of a joint's plan it shows the shape alone, and it leaves out the last command.
+
+        The gap between either and the joint gives away how the operator is moving it. A residual that sees that gap
+        learns to carry on with its own motion, and ignores the cameras.
+        """
         state = (obs.state - self.state_mean) / self.state_std @ self.state_basis
-        return torch.cat([obs.features, state, self.scale(obs.base, obs).flatten(1)], -1)
+        plan = self.scale(obs.base, obs)
+        if self.config.measured_at:
+            plan = plan - plan[:, :1] * self.relative
+        return torch.cat([obs.features, state, plan.flatten(1)], -1)
 
     def forward(self, obs: ResidualObs, encoded: Tensor | None = None) -> Tensor:
         """The corrected slice, before limits. `encoded` saves encoding `obs` again."""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -5,6 +7,8 @@ from qoil.common.errors import UserError
 from qoil.common.weights import read_tensors, write_tensors
 from qoil.residual.checkpoint import load_residual, require_base, save_residual
 from qoil.residual.files import VERSION, WEIGHTS, residual_hash
+from qoil.residual.limits import Limits
+from qoil.residual.network import Residual
 from tests.helpers import random_obs, small_residual
 
 
@@ -26,6 +30,21 @@ def test_an_untrained_residual_is_exactly_its_base():
 def test_corrections_stay_within_reach(trained):
     obs = random_obs(trained, 50)
     assert 0.9 < (trained(obs) - obs.base).abs().max() <= 1 + 1e-6
+
+
+def test_its_inputs_do_not_give_away_how_a_joint_was_last_moving():
+    limits = Limits((-90.0, 0.0), (90.0, 100.0), (True, True))  # a joint and a gripper
+    residual = Residual(replace(small_residual(states=3, limits=limits).config, measured_at=(2, None)))
+    obs = random_obs(residual, 20)
+    joint, gripper = torch.eye(2)
+
+    def seen_differently(**changes):
+        return not torch.allclose(residual.encode(obs._replace(**changes)), residual.encode(obs), atol=1e-4)
+
+    assert not seen_differently(command=obs.command + 3, velocity=obs.velocity + 1, base=obs.base + 2 * joint)
+    assert seen_differently(base=obs.base + joint * torch.arange(4)[:, None])
+    assert seen_differently(base=obs.base + gripper)
+    assert not residual.scale(obs.state[:, None, [2, 2]], obs)[..., 0].any()
 
 
 def test_whitening_magnifies_the_gap_between_two_values_and_leaves_a_still_one_alone():

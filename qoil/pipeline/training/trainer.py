@@ -167,9 +167,10 @@ class Trainer:
         torch.manual_seed(derive_seed(self._run.recipe.seed, "residual"))
         sizes = settings.horizon, settings.width, settings.depth, image_features, components
         base = self.base.instruction, self.base.identity, None if recipe.on_the_clock else recipe.plan_delay
-        joints = tuple(absolute and index not in spec.grips for index, absolute in enumerate(spec.limits.absolute))
+        joints = [absolute and index not in spec.grips for index, absolute in enumerate(spec.limits.absolute)]
+        measured_at = tuple(spec.layout.measured_at(index) if joint else None for index, joint in enumerate(joints))
         gain = tuple(JOINT_GAIN if joint else 1.0 for joint in joints)
-        return Residual(ResidualConfig(spec.layout, spec.limits, spec.reach, *sizes, *base, joints, gain))
+        return Residual(ResidualConfig(spec.layout, spec.limits, spec.reach, *sizes, *base, measured_at, gain))
 
     def _learn_from(self, index: int) -> None:
         steps_before, rate = self._steps, self._settings.updates_per_step
