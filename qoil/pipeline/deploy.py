@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -90,8 +91,9 @@ class Policy:
                 raise UserError(
                     f"'{name}' should be uint8 {(*layout.cameras[name], 3)}, not {image.dtype} {image.shape}."
                 )
-        joints = state[[layout.measured_at(index) or 0 for index in range(len(layout.action))]]
-        command = np.where(self._limits.absolute, joints, np.float32(0))
+        # An env's state may name the joints differently, and then has them first.
+        joints = [observation.get(name, value) for name, value in zip_longest(layout.action, state) if name]
+        command = np.where(self._limits.absolute, np.array(joints, np.float32), np.float32(0))
         return Observation(state, images, command, np.zeros_like(command))
 
 
