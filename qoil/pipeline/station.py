@@ -43,7 +43,7 @@ def open_station(
     aids = Aids(watchdog or (lambda: None), mend=state.mender)
     if watchdog and recipe.detector == "judge":
         subscribers = [*subscribers, detector := Detector(run.residual, len(spec.stages))]
-        aids = replace(aids, scorer=detector, scored_by="detector")
+        aids = replace(aids, scorer=detector, scored_by="detector", on_mark=detector.go_on_from)
     with ExitStack() as stack:
         for subscriber in subscribers:
             subscriber.on_station_open(spec)

@@ -40,6 +40,7 @@ class Aids:
     watchdog: Watchdog = lambda: None
     scorer: Scorer | None = None  # marks the stages for them
     scored_by: Judge = "operator"  # the simulator cannot be overruled, and the detector can
+    on_mark: Callable[[int], None] = lambda stage: None  # is told how many stages the person says are done
     mend: Callable[[], Callable[[Outcome], None] | None] = lambda: None  # gives a way to mend the last verdict, if any
 
 
@@ -181,6 +182,8 @@ class Person:
     def _mark(self, stage: int, judge: Judge) -> None:
         self._undone |= stage < self._status.stage
         self._change(stage=stage)
+        if judge == "operator":
+            self._aids.on_mark(stage)
         if stage == self._stages:
             self._verdict = self._verdict or ("success", judge)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from qoil.common.errors import DamagedFile, UserError
@@ -18,11 +19,15 @@ from qoil.residual.checkpoint import load_residual
 from qoil.residual.network import Residual
 
 FILE, VERSION = "detector.safetensors", 1
-WIDTH, BATCH, UPDATES = 256, 256, 150  # updates for each episode
-INPUT_NOISE = 0.3
-SURE = 0.7  # the probability above which a stage counts as done
-# The last moments of a success are labelled as one, and those before them are too close to call.
-SUCCESS_SECONDS, UNCLEAR_SECONDS = 0.15, 0.5
+WIDTH, UPDATES = 256, 100  # updates for each episode
+BATCH, PER_STAGE = 176, 16  # frames in an update: from anywhere, and from each stage's examples
+INPUT_NOISE = 1.0
+SURE_OF_STAGE, SURE_OF_SUCCESS = 0.5, 0.7  # the probabilities above which they count
+EVENT_SECONDS = 3  # after a stage's mark, the frames show what it looks like to have just done it
+SUCCESS_SECONDS = 0.15  # and likewise the last frames of a success
+UNCLEAR_SECONDS = 0.5  # before either, the frames are too close to call
+ENDING_SECONDS = 2  # an episode's end must not pass for an earlier stage
+TOO_SOON_SECONDS = 5  # a success that it calls this long before the operator does is a false one
 FEWEST_EPISODES = 10  # that it must have learned from before it may judge
 RECENT = 20
 
@@ -41,7 +46,7 @@ class Agreement:
 
 
 def _network(inputs: int, stages: int) -> nn.Sequential:
-    """For each stage, the logit that it is done."""
+    """For each stage, the logit that it has just been done."""
     hidden = nn.Linear(inputs, WIDTH), nn.LayerNorm(WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
     return nn.Sequential(*hidden, nn.Linear(WIDTH, stages))
 
@@ -51,9 +56,17 @@ def _inputs(residual: Residual, features: Tensor, state: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _stages_done(network: nn.Module, inputs: Tensor) -> Tensor:
-    done = network(inputs).sigmoid() > SURE
-    return (done * torch.arange(1, done.shape[-1] + 1)).amax(-1)
+def _signs(network: nn.Module, inputs: Tensor, marked: list[bool]) -> Tensor:
+    """For each stage, whether it seems just to have been done. One that was never marked is not waited for."""
+    sure = torch.tensor([SURE_OF_STAGE if own else -1 for own in marked[:-1]] + [SURE_OF_SUCCESS])
+    return network(inputs).sigmoid() > sure
+
+
+def _advance(done: int, signs: list[bool]) -> int:
+    """Stages count only in order. A skipped one often leaves no trace by the end, as with an item left out of a bag."""
+    while done < len(signs) and signs[done]:
+        done += 1
+    return done
 
 
 class DetectorTraining:
@@ -65,43 +78,61 @@ class DetectorTraining:
         self._optimizer = torch.optim.AdamW(self._network.parameters(), 1e-3, weight_decay=0.1, fused=True)
         self._random = torch.Generator().manual_seed(0)
         self._examples: list[tuple[Tensor, Tensor]] = []  # inputs, and labels that are NaN where unknown
+        self._marked = [False] * stages  # whether each has an example
         self.record: list[tuple[bool, bool]] = []  # for each episode: whether it saw a success, and whether it was one
 
     def add_demo(self, features: Tensor, state: Tensor) -> None:
-        labels = torch.full((len(state), self._stages), torch.nan)  # a dataset marks no stages
-        self._add(_inputs(self._residual, features, state), labels, succeeded=True)
+        unmarked = np.zeros(len(state), int)  # a dataset marks no stages
+        self._examples.append((_inputs(self._residual, features, state), self._labels(unmarked, succeeded=True)))
 
     def add(self, episode: Episode, features: Tensor) -> None:
         """It learns nothing from its own verdicts, nor from an episode that has none."""
         if episode.setup.get("judge") == "detector" or episode.outcome in ("discarded", "interrupted"):
             return
         inputs = _inputs(self._residual, features, torch.from_numpy(episode.state))
-        self.record.append((bool((_stages_done(self._network, inputs) == self._stages).any()), episode.succeeded))
-        labels = (torch.from_numpy(np.maximum.accumulate(episode.stage))[:, None] > torch.arange(self._stages)).float()
-        if episode.succeeded and episode.stage.max() < self._stages - 1:  # the operator gave only the verdict
-            labels[:] = torch.nan
-        self._add(inputs, labels, episode.succeeded)
+        called_at = self.calls_success_at(inputs)
+        too_soon = called_at is not None and (len(episode) - called_at) / self._fps > TOO_SOON_SECONDS
+        self.record.append((called_at is not None, episode.succeeded and not too_soon))
+        self._examples.append((inputs, self._labels(episode.stage, episode.succeeded)))
         self._train()
 
-    def save(self, folder: Path) -> None:
-        write_tensors(folder / FILE, self._network.state_dict(), VERSION, record=self.record)
+    def calls_success_at(self, inputs: Tensor) -> int | None:
+        """The step of an episode at which it would, if any. It looks as often as when it judges, and at the end."""
+        looks, done = [*range(0, len(inputs) - 1, self._residual.config.horizon), len(inputs) - 1], 0
+        for step, signs in zip(looks, _signs(self._network, inputs[looks], self._marked).tolist(), strict=True):
+            if (done := _advance(done, signs)) == self._stages:
+                return step
+        return None
 
-    def _add(self, inputs: Tensor, labels: Tensor, succeeded: bool) -> None:
-        labels[:, -1] = 0
+    def save(self, folder: Path) -> None:
+        write_tensors(folder / FILE, self._network.state_dict(), VERSION, record=self.record, marked=self._marked)
+
+    def _labels(self, stage: NDArray, succeeded: bool) -> Tensor:
+        """(steps, stages). A stage is an event: 0 before it, 1 for a while after it, and 0 again at the very end."""
+        seconds, labels = torch.arange(len(stage)) / self._fps, torch.zeros(len(stage), self._stages)
+        left = seconds[-1] - seconds
+        for index, own in enumerate(labels.T[:-1]):
+            if stage.max() > index and (first := int((stage > index).argmax())) < len(stage) - 1:
+                since = seconds - seconds[first]
+                own[since > -UNCLEAR_SECONDS] = torch.nan
+                own[(since >= 0) & (since <= EVENT_SECONDS)] = 1
+                own[(since > EVENT_SECONDS + 1) & (left < ENDING_SECONDS)] = 0
+            elif succeeded:  # the operator gave only the verdict
+                own[:] = torch.nan
         if succeeded:
-            labels[-round(UNCLEAR_SECONDS * self._fps) - 1 :, -1] = torch.nan
-            labels[-round(SUCCESS_SECONDS * self._fps) - 1 :] = 1
-        self._examples.append((inputs, labels))
+            labels[left <= UNCLEAR_SECONDS, -1] = torch.nan
+            labels[left <= SUCCESS_SECONDS + 1e-4, -1] = 1
+        return labels
 
     def _train(self) -> None:
-        """Successes are a few frames of each episode, so a quarter of each batch is drawn from them."""
+        """Each stage's examples are a few frames of an episode, so a part of each batch is drawn from them."""
         inputs, labels = (torch.cat(column) for column in zip(*self._examples, strict=True))
-        successes, share = (labels[:, -1] == 1).nonzero()[:, 0], BATCH // 4
+        examples = [(own == 1).nonzero()[:, 0] for own in labels.T]
+        self._marked = [len(own) > 0 for own in examples]
+        pools = [(torch.arange(len(inputs)), BATCH), *((own, PER_STAGE) for own in examples if len(own))]
         for _ in range(UPDATES):
-            rows = torch.randint(len(inputs), (BATCH,), generator=self._random)
-            if len(successes):
-                rows[:share] = successes[torch.randint(len(successes), (share,), generator=self._random)]
-            noise = INPUT_NOISE * torch.randn(BATCH, inputs.shape[1], generator=self._random)
+            rows = torch.cat([own[torch.randint(len(own), (size,), generator=self._random)] for own, size in pools])
+            noise = INPUT_NOISE * torch.randn(len(rows), inputs.shape[1], generator=self._random)
             logits, known = self._network(inputs[rows] + noise), ~labels[rows].isnan()
             self._optimizer.zero_grad()
             F.binary_cross_entropy_with_logits(logits[known], labels[rows][known]).backward()
@@ -127,9 +158,14 @@ class Detector(Subscriber):
     def ending(self) -> None:
         return None
 
+    def go_on_from(self, stage: int) -> None:
+        """The operator has marked a stage that it missed, or undone one."""
+        self._done = stage
+
     def on_episode_start(self, role: str, store: object) -> None:
         self._residual, self._done, self._seen = load_residual(self._folder), 0, None
-        weights, _ = read_tensors(self._folder / FILE, VERSION)
+        weights, facts = read_tensors(self._folder / FILE, VERSION)
+        self._marked = facts["marked"]
         self._network = _network(weights["0.weight"].shape[1], self._stages)
         self._network.load_state_dict(weights)
 
@@ -138,7 +174,7 @@ class Detector(Subscriber):
         if proposal and proposal.features is not None and proposal.features is not self._seen:
             self._seen, features = proposal.features, self._residual.compress(torch.tensor(proposal.features))
             inputs = _inputs(self._residual, features, torch.tensor(observation.state))
-            self._done = max(self._done, int(_stages_done(self._network, inputs)))
+            self._done = _advance(self._done, _signs(self._network, inputs, self._marked).tolist())
 
 
 def agreement(folder: Path) -> Agreement | None:

@@ -82,6 +82,12 @@ def test_the_operator_can_overrule_the_detector(bench, script, stages, ending):
     assert (episode.outcome, episode.setup["judge"], episode.stage.max()) == ending
 
 
+def test_the_detector_is_told_of_the_operators_marks_and_not_of_its_own(bench):
+    told = []
+    bench.play("go - stage undo", scorer=scorer(0, 1), scored_by="detector", on_mark=told.append)
+    assert told == [2, 1]
+
+
 def test_hands_off_episodes_are_shown_against_the_base(bench):
     bench.play("go take_over success")
     bench.play("go - success", role="watch")

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 import trackio.sqlite_storage
 
@@ -28,6 +29,35 @@ def test_it_is_scored_on_each_episode_before_it_learns_from_it_and_never_on_its_
         "agreed": 7,
         "false_successes": 0,
     }
+
+
+def two_stage_episode(seed, first_stage=True):
+    """One feature shows the first stage for a few seconds, and another shows the end."""
+    episode = made_up_episode(200, stage=[0] * 40 + [1] * 160 + [2], seed=seed)
+    features = torch.zeros(201, 2)
+    features[40:100, 0], features[-4:, 1] = 8.0 * first_stage, 8.0
+    return episode, features
+
+
+@pytest.mark.parametrize("marks_stages", [True, False])
+def test_an_ending_that_looks_right_is_no_success_if_a_marked_stage_was_skipped(marks_stages):
+    training = DetectorTraining(small_residual(features=2), stages=2, fps=20)
+    for seed in range(3):
+        episode, features = two_stage_episode(seed)
+        training.add(episode if marks_stages else replace(episode, stage=episode.stage // 2 * 2), features)
+    for first_stage in (False, True):
+        training.add(*two_stage_episode(9, first_stage))
+    assert [seen for seen, _ in training.record[-2:]] == [not marks_stages, True]
+
+
+def test_a_success_that_it_calls_long_before_the_operator_is_a_false_one():
+    training = DetectorTraining(small_residual(features=2), stages=2, fps=20)
+    for seed in range(3):
+        training.add(*two_stage_episode(seed))
+    episode, features = two_stage_episode(9)
+    features[60:70] = features[-1]
+    training.add(episode, features)
+    assert training.record[-2:] == [(True, True), (True, False)]
 
 
 def test_it_judges_only_when_told_to_and_only_once_it_has_learned(tmp_path, capsys, monkeypatch):
