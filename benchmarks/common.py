@@ -51,7 +51,8 @@ def write_demos(folder: Path, count: int, steps: int, cameras: dict[str, tuple[i
             name: Footage.of(cv2.resize(random.integers(256, size=(6, 8, 3), dtype=np.uint8), size[::-1]) for _ in path)
             for name, size in cameras.items()
         }
-        unused = dict.fromkeys(("time", "command", "velocity", "base", "lag", "stage", "progress", "proposal"), path)
+        others = "time", "command", "velocity", "base", "lag", "age", "stage", "progress", "proposal"
+        unused = dict.fromkeys(others, path)
         return Episode("success", state=path, action=path[1:], takeover=path[1:] > 0, frames=frames, **unused)
 
     layout = Layout(joints, joints, cameras, 30)

@@ -39,10 +39,9 @@ def learner_paths(demos: Demos, device: torch.device) -> Paths:
     limits = Limits(*((value,) * joints for value in (-90.0, 90.0, True, 3.0, 0.6)))
     sizes, measured_at = (8, 256, 2, 256, 256), tuple(range(joints))
     residual = Residual(ResidualConfig(demos.layout, limits, (20.0,) * joints, *sizes, "", "", measured_at=measured_at))
-    learner = Learner(residual, LearnerSettings(q_ramp_episodes=1).for_task(steps, joints), device)
-    obs = ResidualObs(
-        *(torch.rand(steps + 1, *shape) for shape in ((256,), (joints,), (8, joints), (joints,), (joints,)))
-    )
+    learner = Learner(residual, LearnerSettings(q_ramp_episodes=1).for_task(steps, demos.layout), device)
+    shapes = (256,), (joints,), (8, joints), (joints,), (joints,), (joints,)
+    obs = ResidualObs(*(torch.rand(steps + 1, *shape) for shape in shapes))
     action = torch.rand(steps, joints)
     learner.add(Trajectory(obs, action, action, action < 0.3, torch.rand(steps) / steps, True, True))
 

@@ -41,13 +41,12 @@ def our_learner(
     batch: int, critics: int, horizon: int = 1, features: int = 0, steps: int = 2000, limits: Limits = FREE
 ) -> Learner:
     names = tuple(map(str, range(JOINTS)))
-    config = ResidualConfig(
-        Layout(names, names, {}, 30), limits, limits.high, horizon, WIDTH, 2, features, features, "", ""
-    )
+    sizes, measured_at = (horizon, WIDTH, 2, features, features), tuple(range(JOINTS))
+    config = ResidualConfig(Layout(names, names, {}, 30), limits, limits.high, *sizes, "", "", measured_at=measured_at)
     settings = LearnerSettings(batch_size=batch, critics=critics // 2, critic_width=WIDTH, q_ramp_episodes=1)
-    learner = Learner(Residual(config), settings.for_task(EPISODE, JOINTS), DEVICE)
+    learner = Learner(Residual(config), settings.for_task(EPISODE, config.layout), DEVICE)
     for _ in range(steps // EPISODE):
-        shapes = ((features,), (JOINTS,), (horizon, JOINTS), (JOINTS,), (JOINTS,))
+        shapes = ((features,), (JOINTS,), (horizon, JOINTS), (JOINTS,), (JOINTS,), (JOINTS,))
         obs = ResidualObs(*(torch.rand(EPISODE + 1, *shape) for shape in shapes))
         action = torch.rand(EPISODE, JOINTS)
         learner.add(Trajectory(obs, action, action, action < 0.02, torch.zeros(EPISODE), True, True))

@@ -87,8 +87,8 @@ def random_obs(residual, count):
     config = residual.config
     states, actions = len(config.layout.state), len(config.layout.action)
     base = torch.rand(count, config.horizon, actions) * 2 - 1
-    rest = torch.zeros(count, actions)
-    return ResidualObs(torch.randn(count, config.components), torch.randn(count, states), base, rest, rest)
+    rest, state = torch.zeros(count, actions), torch.randn(count, states)
+    return ResidualObs(torch.randn(count, config.components), state, base, rest, rest, state)
 
 
 def made_up_episode(steps=6, outcome="success", takeover=(), stage=None, seed=0):
@@ -105,6 +105,7 @@ def made_up_episode(steps=6, outcome="success", takeover=(), stage=None, seed=0)
         velocity=values(steps + 1, 2),
         base=values(steps + 1, 4, 2),
         lag=np.zeros(steps + 1, int),
+        age=np.zeros(steps + 1, int),
         progress=np.full(steps + 1, np.nan),
         stage=np.array(stage or [0] * (steps + 1)),
         frames={

@@ -28,7 +28,7 @@ def test_the_pretend_gpu_refuses_what_a_real_one_would():
 def test_every_method_learns_on_a_gpu(method, monkeypatch):
     monkeypatch.setattr(torch, "Generator", Generator)
     residual, action = small_residual(), torch.rand(20, 2)
-    settings = LearnerSettings(method=method, batch_size=8, q_ramp_episodes=1).for_task(20, 2)
+    settings = LearnerSettings(method=method, batch_size=8, q_ramp_episodes=1).for_task(20, residual.config.layout)
     with PretendGpu():
         learner = Learner(residual, settings, GPU)
         for demo in (True, False):

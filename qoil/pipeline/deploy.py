@@ -73,7 +73,7 @@ class Policy:
         seen, residual = self._read(observation), self._residual
         plan = self._plans.plan(seen, seed)
         base = plan.actions[: residual.config.horizon].clip(self._limits.low, self._limits.high, dtype=np.float32)
-        obs = residual_obs(residual, plan.features, seen, base)
+        obs = residual_obs(residual, plan, seen, base)
         with torch.no_grad():
             return residual.limit(residual(obs), obs)[0].numpy()
 

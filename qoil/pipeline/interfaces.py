@@ -66,6 +66,7 @@ class Proposal:
     action: Vector
     base: Vector  # the next `horizon` steps of the base plan in force
     lag: int = 0  # how many steps late that plan arrived
+    age: int = 0  # how many steps ago it was asked for
     features: Vector | None = None  # of the frames that it was made from
 
 

@@ -21,6 +21,7 @@ class ResidualObs(NamedTuple):
     base: Tensor  # (batch, horizon, action): the slice of the base's plan to correct
     command: Tensor  # (batch, action): the last command sent
     velocity: Tensor  # (batch, action): its change from the one before
+    planned_from: Tensor  # (batch, state): the state from which the base made that plan
 
 
 class Residual(nn.Module):
@@ -101,20 +102,16 @@ class Residual(nn.Module):
 
     def scale(self, actions: Tensor, obs: ResidualObs) -> Tensor:
         """Actions as networks and losses read them: a joint's target counts from where the joint is."""
-        pose = obs.state[:, self.measured_at] if self.config.measured_at else obs.command
-        origin = pose.where(self.relative, self.middle)
-        return (actions - origin[:, None]) / self.action_scale
+        return self._offsets(actions, obs.state, obs.command)
 
     def encode(self, obs: ResidualObs) -> Tensor:
-        """Of a joint's plan it shows the shape alone, and it leaves out the last command.
+        """A joint's plan counts from where the joint was when the plan was made, and the last command is left out.
 
-        The gap between either and the joint gives away how the operator is moving it. A residual that sees that gap
-        learns to carry on with its own motion, and ignores the cameras.
+        The gap between either and the present pose gives away how the operator is moving the joint. A residual that
+        sees that gap learns to carry on with its own motion, and ignores the cameras.
         """
         state = (obs.state - self.state_mean) / self.state_std @ self.state_basis
-        plan = self.scale(obs.base, obs)
-        if self.config.measured_at:
-            plan = plan - plan[:, :1] * self.relative
+        plan = self._offsets(obs.base, obs.planned_from, obs.command)
         return torch.cat([obs.features, state, plan.flatten(1)], -1)
 
     def forward(self, obs: ResidualObs, encoded: Tensor | None = None) -> Tensor:
@@ -131,3 +128,7 @@ class Residual(nn.Module):
 
     def limit(self, actions: Tensor, obs: ResidualObs) -> Tensor:
         return self.limiter(actions, obs.command, obs.velocity)
+
+    def _offsets(self, actions: Tensor, state: Tensor, command: Tensor) -> Tensor:
+        pose = state[:, self.measured_at] if self.config.measured_at else command
+        return (actions - pose.where(self.relative, self.middle)[:, None]) / self.action_scale

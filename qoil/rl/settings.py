@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from qoil.common.layout import Layout
 from qoil.common.settings import Settings
 
 type MethodName = Literal["qoil", "qoil-no-bc", "one-critic", "bc-rl", "hil", "hg-dagger", "sirius", "pvp", "rlif"]
@@ -12,6 +13,7 @@ type MethodName = Literal["qoil", "qoil-no-bc", "one-critic", "bc-rl", "hil", "h
 PUBLISHED = {"anchor_weight": 0.0, "clone_demos": False, "demo_share": 1.0, "updates_per_step": 2.0}
 DISCOUNT_RATE = 4  # a reward at the time limit is worth exp(-4) at the start
 Q_TRUST = 500  # the critics' weight, times the time limit and the action's size
+MOST_Q_WEIGHT_WITH_CAMERAS = 0.15
 
 
 class LearnerSettings(Settings):
@@ -49,12 +51,14 @@ class LearnerSettings(Settings):
         published = isinstance(given, dict) and given.get("preset") == "published"
         return PUBLISHED | given if published else given
 
-    def for_task(self, time_limit: int, action_size: int) -> Self:
+    def for_task(self, time_limit: int, layout: Layout) -> Self:
         """With what must vary derived.
 
         In a long task one slice changes the value little, and with many action values a critic's slope is mostly
-        noise. Either way the critics deserve less weight.
+        noise. With cameras, a critic can tell episodes apart and learn their returns by heart. In each case the critics
+        deserve less weight.
         """
-        q_weight = min(Q_TRUST / time_limit / action_size, 1) if self.q_weight is None else self.q_weight
+        trust = min(Q_TRUST / time_limit / len(layout.action), MOST_Q_WEIGHT_WITH_CAMERAS if layout.cameras else 1)
+        q_weight = trust if self.q_weight is None else self.q_weight
         discount = self.discount or time_limit / (time_limit + DISCOUNT_RATE)
         return self.model_copy(update={"discount": discount, "q_weight": q_weight})

@@ -41,8 +41,9 @@ def test_its_inputs_do_not_give_away_how_a_joint_was_last_moving():
     def seen_differently(**changes):
         return not torch.allclose(residual.encode(obs._replace(**changes)), residual.encode(obs), atol=1e-4)
 
-    assert not seen_differently(command=obs.command + 3, velocity=obs.velocity + 1, base=obs.base + 2 * joint)
-    assert seen_differently(base=obs.base + joint * torch.arange(4)[:, None])
+    moved_since = {"planned_from": obs.planned_from + 2, "base": obs.base + 2 * joint}
+    assert not seen_differently(command=obs.command + 3, velocity=obs.velocity + 1, **moved_since)
+    assert seen_differently(base=obs.base + joint)
     assert seen_differently(base=obs.base + gripper)
     assert not residual.scale(obs.state[:, None, [2, 2]], obs)[..., 0].any()
 

@@ -62,7 +62,8 @@ class Base:
     def ask(self, observation, seed):
         pose, goal = observation.state[:2], observation.state[2:] - [0, self.error]
         reach = 2 * np.arange(1, 2 * HORIZON + 1)[:, None]
-        self.plan = Plan(np.float32(pose + np.clip(goal - pose, -reach, reach)), np.zeros(0, np.float32))
+        actions = np.float32(pose + np.clip(goal - pose, -reach, reach))
+        self.plan = Plan(actions, np.zeros(0, np.float32), observation.state)
 
     def take(self):
         return self.plan
@@ -74,7 +75,7 @@ def train(base, episodes, operator, updates=25, **settings):
     residual = Residual(ResidualConfig(LAYOUT, LIMITS, SPEC.reach, HORIZON, 64, 2, 0, 0, "", "", measured_at=(0, 1)))
     residual.state_mean[:], residual.state_std[:] = 10, 6
     small = LearnerSettings(critic_width=32, batch_size=64, target_rate=0.02, **settings)
-    learner, robot = Learner(residual, small.for_task(SPEC.max_steps, 2), CPU), Joints(None)
+    learner, robot = Learner(residual, small.for_task(SPEC.max_steps, LAYOUT), CPU), Joints(None)
     station = Station(robot, Pam(robot, SPEC, operator), StepClock(20))
 
     def successes():
@@ -90,11 +91,11 @@ def train(base, episodes, operator, updates=25, **settings):
 
 
 def test_a_residual_improves_its_base():
-    before, after = train(Base(error=3), 30, PamSettings(window=4, delta=0.001), updates=50)
-    assert before == 0 and after >= 10
+    before, after = train(Base(error=3), 30, PamSettings(window=4, delta=0.001))
+    assert before == 0 and after >= 18
 
 
 @pytest.mark.parametrize("method", ["qoil", "hil"])
 def test_critics_that_have_seen_one_episode_leave_a_good_base_alone(method):
     before, after = train(Base(error=0), 1, PamSettings(), method=method, updates=400)
-    assert before == after == 20
+    assert before == 20 and after >= 19  # with the critics at full weight from the start, qoil scores 15

@@ -20,7 +20,7 @@ STATES, TAKEOVER, DISCOUNT, BONUS = 5, 2, 0.8, 0.3
 def corridor(action=0.0):
     """Four steps to a reward of 1, whatever the action. The operator takes over on the third."""
     rest = torch.zeros(STATES, 1)
-    obs = ResidualObs(rest, torch.eye(STATES), rest[:, None], rest, rest)
+    obs = ResidualObs(rest, torch.eye(STATES), rest[:, None], rest, rest, torch.eye(STATES))
     takeover = (torch.arange(4) == TAKEOVER)[:, None]
     return Trajectory(
         obs,
@@ -176,3 +176,12 @@ def test_hil_finds_the_better_action_without_cloning_it():
     learner.add(replace(bad, reward=torch.zeros(4), succeeded=False))
     learner.train(400, seed=0)
     assert learner.acting(good.obs)[3].item() > 0.3
+
+
+@pytest.mark.parametrize(
+    ("time_limit", "cameras", "weight"), [(100, 0, 1), (500, 0, 0.5), (500, 1, 0.15), (2500, 1, 0.1)]
+)
+def test_the_critics_weigh_less_in_a_long_task_and_with_cameras(time_limit, cameras, weight):
+    layout = replace(small_residual().config.layout, cameras={"wrist": (64, 64)} if cameras else {})
+    assert LearnerSettings().for_task(time_limit, layout).q_weight == weight
+    assert LearnerSettings(q_weight=0.7).for_task(time_limit, layout).q_weight == 0.7

@@ -15,6 +15,7 @@ from qoil.pipeline.interfaces import Observation
 class Plan:
     actions: Vector  # steps x action values, starting at the step of the observation
     features: Vector  # of that observation's images
+    state: Vector  # of that observation
 
 
 class NoPlan(Exception):
@@ -81,7 +82,7 @@ class LocalPlans:
         frames = {name: torch.from_numpy(image.copy()) for name, image in observation.images.items()}
         images = {name: frame.permute(2, 0, 1)[None] for name, frame in frames.items()}
         actions, features = self._base.plan(images, torch.tensor(observation.state)[None], seed)
-        return Plan(actions[0].numpy(), features[0].numpy())
+        return Plan(actions[0].numpy(), features[0].numpy(), observation.state)
 
     def identity(self) -> str:
         return self._base.identity

@@ -53,9 +53,9 @@ class PlanFollower:
         low, high = self._limits.low, self._limits.high
         base = slice_of(self._plan.actions, age, self._horizon).clip(low, high, dtype=np.float32)
         if not self._slice:
-            self._slice = list(self._correct(base, self._plan.features, observation))
+            self._slice = list(self._correct(base, self._plan, observation))
         action = self._slice.pop(0) + self._noise.sample()
-        return Proposal(action.astype(np.float32), base, self._lag, self._plan.features)
+        return Proposal(action.astype(np.float32), base, self._lag, age, self._plan.features)
 
     def _refresh_plan(self, observation: Observation) -> None:
         if self._asked_at is None and (self._plan is None or self._step - self._planned_at >= self._horizon):
@@ -70,10 +70,10 @@ class PlanFollower:
             self._asked_at, self._slice = None, []
 
     @torch.no_grad()
-    def _correct(self, base: Vector, features: Vector, observation: Observation) -> Vector:
+    def _correct(self, base: Vector, plan: Plan, observation: Observation) -> Vector:
         if self.residual is None:
             return base
-        return self.residual(residual_obs(self.residual, features, observation, base))[0].numpy()
+        return self.residual(residual_obs(self.residual, plan, observation, base))[0].numpy()
 
 
 class Idle:
@@ -92,8 +92,9 @@ class Idle:
         return stand_still(self._limits, observation, horizon=1)
 
 
-def residual_obs(residual: Residual, features: Vector, observation: Observation, base: Vector) -> ResidualObs:
-    seen = (features, observation.state, base, observation.command, observation.velocity)
+def residual_obs(residual: Residual, plan: Plan, observation: Observation, base: Vector) -> ResidualObs:
+    """`base` is the slice of `plan` to correct."""
+    seen = (plan.features, observation.state, base, observation.command, observation.velocity, plan.state)
     image_features, *rest = (torch.tensor(values)[None] for values in seen)
     return ResidualObs(residual.compress(image_features), *rest)
 

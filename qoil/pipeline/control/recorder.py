@@ -40,6 +40,7 @@ class Recorder:
             velocity=observation.velocity,
             base=proposal.base,
             lag=proposal.lag,
+            age=proposal.age,
             stage=decision.stage,
             progress=decision.progress,
         )

@@ -101,6 +101,7 @@ def dataset_episode(
         velocity=np.diff(command, axis=0, prepend=command[:1]),
         base=command[:, None],  # no VLA is named, so the learner plans afresh
         lag=np.zeros(len(seen), int),
+        age=np.zeros(len(seen), int),
         stage=np.zeros(len(seen), int),
         progress=np.full(len(seen), np.nan),
         frames=frames,

@@ -16,7 +16,7 @@ from qoil.common.provenance import fingerprint
 from qoil.common.storage import read_arrays, read_json, write_arrays, write_json
 from qoil.pipeline.episode.frames import Footage
 
-VERSION = 2  # it added video
+VERSION = 2  # it added video, and each plan's age
 CORRECTIONS_VERSION = 1
 _FRAMES = "frames."
 
@@ -34,6 +34,7 @@ class Episode:
     velocity: NDArray  # (T + 1, action): its change from the one before
     base: NDArray  # (T + 1, horizon, action): the slice of the base's plan in force
     lag: NDArray  # (T + 1,) steps by which that plan was late
+    age: NDArray  # (T + 1,) steps since it was asked for
     stage: NDArray  # (T + 1,) how many stages were done
     progress: NDArray  # (T + 1,) the simulated operator's V*, or NaN
     frames: dict[str, Footage]  # T + 1 for each camera
@@ -133,6 +134,7 @@ class EpisodeStore:
             )
             for camera in (facts["cameras"] if frames else ())
         }
+        arrays.setdefault("age", arrays["lag"])  # version 1 lacks it, and a plan is at least as old as it was late
         outcome = self.corrected.get(index, facts["outcome"])
         return Episode(outcome=outcome, frames=footage, setup=facts.get("setup", {}), **arrays)
 

@@ -38,13 +38,22 @@ def episode_obs(
     episode: Episode, limits: Limits, features: Tensor, base: Tensor | None = None, delay: int = 0
 ) -> ResidualObs:
     """`base` replaces the recorded plans with ones that arrive `delay` steps late."""
+    state = torch.from_numpy(episode.state)
+    age = episode.age if base is None else plan_ages(len(base), base.shape[1], delay).numpy()
     return ResidualObs(
-        features=_as_seen(features, episode.lag if base is None else delay),
-        state=torch.from_numpy(episode.state),
+        features=_earlier(features, episode.lag if base is None else delay),
+        state=state,
         base=_within_range(torch.from_numpy(episode.base) if base is None else base, limits),
         command=torch.from_numpy(episode.command),
         velocity=torch.from_numpy(episode.velocity),
+        planned_from=_earlier(state, age),
     )
+
+
+def plan_ages(steps: int, horizon: int, delay: int) -> Tensor:
+    """As on the robot: a plan is asked for every `horizon` steps, and is in force from `delay` steps later."""
+    step = torch.arange(steps)
+    return step - (step - delay).clamp(min=0) // horizon * horizon
 
 
 def episode_trajectory(
@@ -72,7 +81,8 @@ def demo_trajectory(
     command = torch.cat([action[:1] * torch.tensor(spec.limits.absolute), action])
     velocity = command.diff(dim=0, prepend=command[:1])
     state, plans = demos.state[episode][rows], _within_range(base[rows], spec.limits)
-    obs = ResidualObs(_as_seen(features[rows], delay), state, plans, command, velocity)
+    planned_from = _earlier(state, plan_ages(len(rows), base.shape[1], delay).numpy())
+    obs = ResidualObs(_earlier(features[rows], delay), state, plans, command, velocity, planned_from)
     reward = _rewards(np.arange(len(rows)) * stages // len(episode), stages, stage_reward, succeeded=True)
     takeover = torch.zeros_like(action, dtype=torch.bool)
     intent = _intent(action.numpy(), np.ones(len(action), bool), spec)
@@ -101,9 +111,9 @@ def _rewards(stage: NDArray, stages: int, stage_reward: float, succeeded: bool) 
     return torch.from_numpy(np.diff(earned)).float()
 
 
-def _as_seen(features: Tensor, lag: NDArray | int) -> Tensor:
-    """The policy sees image features as old as its plan is late, so the learner does too."""
-    return features[(np.arange(len(features)) - lag).clip(min=0)]
+def _earlier(rows: Tensor, steps: NDArray | int) -> Tensor:
+    """What the policy takes from a plan is as old as that plan, so the learner sees it as late."""
+    return rows[(np.arange(len(rows)) - steps).clip(min=0)]
 
 
 def _within_range(actions: Tensor, limits: Limits) -> Tensor:

@@ -16,6 +16,7 @@ from qoil.common.storage import remove
 from qoil.common.weights import read_tensors, write_tensors
 from qoil.pipeline.control.planner import Base
 from qoil.pipeline.episode import Episode
+from qoil.pipeline.training.experience import plan_ages
 from qoil.residual.network import Residual
 from qoil.vla.data.dataset import Images
 from qoil.vla.data.demos import Demos
@@ -93,11 +94,10 @@ class Features:
                 plans.append(self._base.plan(_every(self._horizon, images), states[:: self._horizon], seed)[0])
         if not plan:
             return {"features": torch.cat(features)}
-        # As on the robot: a plan is made every `horizon` steps, and is in force from `delay` steps later.
-        step, made = torch.arange(len(state)), torch.cat(plans)
-        in_force = (step - self._delay).clamp(min=0) // self._horizon
-        ages = (step - in_force * self._horizon)[:, None] + torch.arange(self._horizon)
-        return {"features": torch.cat(features), "base": made[in_force[:, None], ages.clamp(max=made.shape[1] - 1)]}
+        age, made = plan_ages(len(state), self._horizon, self._delay), torch.cat(plans)
+        in_force = (torch.arange(len(state)) - age) // self._horizon
+        ahead = (age[:, None] + torch.arange(self._horizon)).clamp(max=made.shape[1] - 1)
+        return {"features": torch.cat(features), "base": made[in_force[:, None], ahead]}
 
 
 def _every(count: int, images: Images) -> Images:

@@ -18,7 +18,7 @@ from qoil.vla.data.demos import Demos
 class Lineage:
     def __init__(self, run: RunFolder, spec: RobotSpec, base: str, instruction: str, demos: Demos | None) -> None:
         recipe = run.recipe
-        self.settings = recipe.online.for_task(spec.max_steps, len(spec.layout.action))
+        self.settings = recipe.online.for_task(spec.max_steps, spec.layout)
         self.inputs: Inputs = {
             "seed": recipe.seed,
             "instruction": instruction,

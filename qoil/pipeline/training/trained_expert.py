@@ -44,7 +44,7 @@ class RunExpert:
         residual, plan = self._learner.acting, self._planner.plan(observation, seed=0)
         limits = residual.config.limits
         base = plan.actions[: residual.config.horizon].clip(limits.low, limits.high).astype("float32")
-        self._situation = residual_obs(residual, plan.features, observation, base)
+        self._situation = residual_obs(residual, plan, observation, base)
         return float(self._learner.value(self._situation))
 
     @torch.no_grad()

@@ -52,7 +52,7 @@ class Trainer:
     def __init__(self, run: RunFolder, spec: RobotSpec, base: Base, demos: Demos | None) -> None:
         self._run, self._spec, self.base, self._demos = run, spec, base, demos
         recipe, self._episodes = run.recipe, EpisodeStore(run.episodes)
-        self._settings = recipe.online.for_task(spec.max_steps, len(spec.layout.action))
+        self._settings = recipe.online.for_task(spec.max_steps, spec.layout)
         stride = self._settings.feature_stride
         self._features = Features(run.features, base, recipe.residual.horizon, recipe.plan_delay, stride)
         self._log = MetricLog(run, "learner")

@@ -8,7 +8,7 @@ from qoil.pipeline.control.loop import run_episode
 from qoil.pipeline.control.planner import Plan
 from qoil.pipeline.control.policy import PlanFollower
 from qoil.pipeline.interfaces import Decision, Observation, RobotSpec, Station
-from qoil.pipeline.training.experience import episode_trajectory
+from qoil.pipeline.training.experience import episode_trajectory, plan_ages
 from qoil.residual.limiter import Limiter
 from qoil.residual.limits import Limits
 from qoil.rl.replay import Replay
@@ -49,7 +49,7 @@ class Stamper:
 
     def ask(self, observation, seed):
         self.plan, self.wait = (
-            Plan(np.float32(100 * observation.state + np.arange(12))[:, None], np.zeros(1)),
+            Plan(np.float32(100 * observation.state + np.arange(12))[:, None], np.zeros(1), observation.state),
             self.delay,
         )
 
@@ -86,6 +86,7 @@ def test_a_late_plan_is_joined_where_it_has_got_to():
     episode = play(Script(success_at=8), delay=2)
     assert episode.action.ravel().tolist() == [0, 0, 102, 103, 104, 105, 502, 503]
     assert episode.lag[2:].tolist() == [2] * 7
+    assert episode.age[2:].tolist() == plan_ages(9, HORIZON, delay=2)[2:].tolist() == [2, 3, 4, 5, 2, 3, 4]
 
 
 def test_after_a_hand_back_the_plan_in_flight_is_dropped():

@@ -49,9 +49,7 @@ def learned_pictures(run: RunFolder, for_report: bool = False) -> list[Picture]:
 def _one_critic_picture(run: RunFolder) -> Picture:
     """What a single critic makes of the same episodes, after as many updates."""
     spec = maze.describe(run.recipe.robot)
-    settings = run.recipe.online.for_task(spec.max_steps, len(spec.layout.action)).model_copy(
-        update={"method": "one-critic"}
-    )
+    settings = run.recipe.online.for_task(spec.max_steps, spec.layout).model_copy(update={"method": "one-critic"})
     torch.manual_seed(run.recipe.seed)
     learner = Learner(Residual(load_residual(run.residual).config), settings, torch.device("cpu"))
     for index, episode in enumerate(EpisodeStore(run.episodes)):
@@ -64,7 +62,8 @@ def _one_critic_picture(run: RunFolder) -> Picture:
 def _obs(residual: Residual, positions: NDArray) -> ResidualObs:
     rest = torch.zeros(len(positions), 2)
     base = torch.zeros(len(positions), residual.config.horizon, 2)
-    return ResidualObs(rest[:, :0], torch.tensor(positions, dtype=torch.float32), base, rest, rest)
+    state = torch.tensor(positions, dtype=torch.float32)
+    return ResidualObs(rest[:, :0], state, base, rest, rest, state)
 
 
 @torch.no_grad()
