@@ -60,7 +60,7 @@ def command(name: str, *arguments: object) -> dict[str, float]:
     return {"seconds": round(time.perf_counter() - start, 1), "memory_gb": round(usage.ru_maxrss / 1e6, 2)}
 
 
-def measure(folder: Path, name: str) -> dict[str, dict[str, float]]:
+def measure(folder: Path, name: str, stride: int) -> dict[str, dict[str, float]]:
     joints = {"*": {"range": [-500, 500], "speed": 900, "acceleration": 60_000, "reach": 20, "noise": 0.3}}
     fields = {
         "out": str(folder / name),
@@ -70,7 +70,7 @@ def measure(folder: Path, name: str) -> dict[str, dict[str, float]]:
         "demos": {"path": [str(folder / "demo")] * COPIES[name]},
         "vla": {"pretrained": str(folder / "start"), "trusted": True},
         "finetune": {"steps": 10},
-        "online": {"demo_updates": 10, "updates_per_step": 0.01, "detector": "off"},
+        "online": {"demo_updates": 10, "updates_per_step": 0.01, "detector": "off", "feature_stride": stride},
     }
     (recipe := folder / f"{name}.yaml").write_text(dump_yaml(fields))
     learn = ("retrain", recipe, "--from", folder / "source")
@@ -82,10 +82,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=COPIES, default=list(COPIES))
     parser.add_argument("--demo-steps", type=int, default=1800)
+    parser.add_argument("--feature-stride", type=int, default=2, help="a larger one saves time, and no memory")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         write_start(Path(scratch), options.demo_steps)
-        print(json.dumps({name: measure(Path(scratch), name) for name in options.sizes}))
+        print(json.dumps({name: measure(Path(scratch), name, options.feature_stride) for name in options.sizes}))
 
 
 if __name__ == "__main__":

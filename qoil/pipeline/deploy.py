@@ -1,9 +1,9 @@
 """Base plus residual for your own control loop. It needs neither the simulator nor the learner."""
 
+import math
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -91,10 +91,18 @@ class Policy:
                 raise UserError(
                     f"'{name}' should be uint8 {(*layout.cameras[name], 3)}, not {image.dtype} {image.shape}."
                 )
-        # An env's state may name the joints differently, and then has them first.
-        joints = [observation.get(name, value) for name, value in zip_longest(layout.action, state) if name]
-        command = np.where(self._limits.absolute, np.array(joints, np.float32), np.float32(0))
+        is_target = enumerate(self._limits.absolute)
+        command = np.array([self._position(observation, index) if own else 0 for index, own in is_target], np.float32)
         return Observation(state, images, command, np.zeros_like(command))
+
+    def _position(self, observation: Mapping[str, Any], action: int) -> float:
+        """Where the joint that this action value drives now is."""
+        name = self.layout.action[action]
+        if name not in observation and (index := self.layout.measured_at(action)) is not None:
+            name = self.layout.state[index]
+        if not math.isfinite(position := observation.get(name, math.nan)):
+            raise UserError(f"The observation gives no position for '{name}', from which its motion must start.")
+        return position
 
 
 def _open_base(config: ResidualConfig, source: str, device: torch.device) -> Base:

@@ -1,4 +1,5 @@
 import threading
+from dataclasses import replace
 from queue import SimpleQueue
 
 import numpy as np
@@ -11,11 +12,14 @@ from lerobot.policies.factory import make_policy, make_pre_post_processors
 
 from qoil.common.errors import UserError
 from qoil.common.seeds import derive_seed
-from qoil.pipeline.control.planner import LocalPlans
+from qoil.pipeline.control.planner import LocalPlans, NoBase
 from qoil.pipeline.deploy import Policy
 from qoil.pipeline.episode import EpisodeStore
 from qoil.pipeline.episode.frames import decode_still
-from tests.helpers import qoil, residual_trials
+from qoil.residual.checkpoint import save_residual
+from qoil.residual.limits import Limits
+from qoil.residual.network import Residual
+from tests.helpers import qoil, residual_trials, small_residual
 
 CAMERA = "robot0_eye_in_hand"
 
@@ -86,6 +90,15 @@ def test_lerobots_own_factory_runs_it(policy, trial, smoke_run):
 def test_a_bad_observation_is_refused(policy, trial, change, message):
     with pytest.raises(UserError, match=message):
         policy.select_action(observation(policy, trial, 0) | change)
+
+
+def test_a_joint_that_the_state_lacks_starts_from_its_own_reading_or_not_at_all(tmp_path):
+    limits = Limits((-90.0,) * 2, (90.0,) * 2, (True,) * 2, (1.0,) * 2, (1.0,) * 2)
+    config = replace(small_residual(states=1, features=0, limits=limits).config, base=NoBase.identity)
+    save_residual(Residual(config), tmp_path, episodes=0, updates=0)
+    with pytest.raises(UserError, match="no position for 'a1'"):
+        Policy(tmp_path).select_action({"s0": 40.0})
+    assert Policy(tmp_path).select_action({"s0": 40.0, "a1": -30.0}) == pytest.approx({"a0": 39, "a1": -29})
 
 
 def test_the_command_runs_the_policy_and_learns_nothing(run_copy):
