@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from qoil.common.layout import Vector
+from qoil.common.layout import Image, Vector
 from qoil.pipeline.interfaces import Observation
 
 
@@ -73,15 +73,17 @@ class PlanMaker(Protocol):
     def identity(self) -> str: ...
 
 
+def as_batch(images: dict[str, Image]) -> dict[str, Tensor]:
+    """They are copied, since torch takes no array that is read-only or reversed, as a frame flipped from BGR is."""
+    return {name: torch.from_numpy(image.copy()).permute(2, 0, 1)[None] for name, image in images.items()}
+
+
 class LocalPlans:
     def __init__(self, base: Base) -> None:
         self._base = base
 
     def plan(self, observation: Observation, seed: int) -> Plan:
-        # Torch takes no array that is read-only or reversed, as a frame flipped from BGR is.
-        frames = {name: torch.from_numpy(image.copy()) for name, image in observation.images.items()}
-        images = {name: frame.permute(2, 0, 1)[None] for name, frame in frames.items()}
-        actions, features = self._base.plan(images, torch.tensor(observation.state)[None], seed)
+        actions, features = self._base.plan(as_batch(observation.images), torch.tensor(observation.state)[None], seed)
         return Plan(actions[0].numpy(), features[0].numpy(), observation.state)
 
     def identity(self) -> str:

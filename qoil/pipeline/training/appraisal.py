@@ -1,7 +1,6 @@
 """What a run's present critic and residual make of an episode."""
 
 import numpy as np
-import torch
 
 from qoil.pipeline.episode import Episode
 from qoil.pipeline.run.artifacts import open_base, open_learner
@@ -24,11 +23,9 @@ class Appraisal:
         """For each step: the task critic's value, and the correction that was made, as a share of the reach."""
         residual, value, size = self._learner.acting, None, None
         if self._has_task_critic:
-            along = self._features.of_episode(lambda: episode, episode, residual)
-            with torch.no_grad():
-                value = self._learner.value(
-                    episode_obs(episode, residual.config.limits, **along, delay=self._delay)
-                ).tolist()
+            features, _, base = self._features.of_episode(lambda: episode, episode, residual)
+            obs = episode_obs(episode, residual.config.limits, features, base, self._delay)
+            value = self._learner.value(obs).tolist()
         if by_the_policy:
             shares = np.abs(episode.proposal - episode.base[:-1, 0]) / np.maximum(residual.config.reach, 1e-9)
             size = shares.max(1).clip(max=1).tolist()

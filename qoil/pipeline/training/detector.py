@@ -1,4 +1,4 @@
-"""A success detector: it learns the operator's stages and verdicts from the inputs that the residual sees."""
+"""A success detector: it learns the operator's stages and verdicts from image features, colours and the state."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,20 +13,24 @@ from qoil.common.errors import DamagedFile, UserError
 from qoil.common.layout import Vector
 from qoil.common.storage import read_arrays
 from qoil.common.weights import read_tensors, write_tensors
+from qoil.pipeline.control.planner import as_batch
 from qoil.pipeline.episode import Episode
 from qoil.pipeline.interfaces import Observation, Proposal, Subscriber
+from qoil.pipeline.training.colours import LEVELS, colour_counts
 from qoil.residual.checkpoint import load_residual
+from qoil.residual.config import ResidualConfig
 from qoil.residual.network import Residual
 
 FILE, VERSION = "detector.safetensors", 1
 WIDTH, UPDATES = 256, 100  # updates for each episode
 BATCH, PER_STAGE = 176, 16  # frames in an update: from anywhere, and from each stage's examples
-INPUT_NOISE = 1.0
-SURE_OF_STAGE, SURE_OF_SUCCESS = 0.5, 0.7  # the probabilities above which they count
+INPUT_NOISE, COLOUR_GAIN = 1.0, 2.0
+SURE_OF_STAGE, SURE_OF_SUCCESS = 0.5, 0.3  # the probabilities above which they count. A success must also last
 EVENT_SECONDS = 3  # after a stage's mark, the frames show what it looks like to have just done it
 SUCCESS_SECONDS = 0.15  # and likewise the last frames of a success
 UNCLEAR_SECONDS = 0.5  # before either, the frames are too close to call
 ENDING_SECONDS = 2  # an episode's end must not pass for an earlier stage
+HOLD_SECONDS = 1  # a success must last this long, since its first signs come before the task is quite done
 TOO_SOON_SECONDS = 5  # a success that it calls this long before the operator does is a false one
 FEWEST_EPISODES = 10  # that it must have learned from before it may judge
 RECENT = 20
@@ -45,14 +49,24 @@ class Agreement:
         return f"{agreed}, with {self.false_successes} false successes."
 
 
-def _network(inputs: int, stages: int) -> nn.Sequential:
+class _Network(nn.Module):
     """For each stage, the logit that it has just been done."""
-    hidden = nn.Linear(inputs, WIDTH), nn.LayerNorm(WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
-    return nn.Sequential(*hidden, nn.Linear(WIDTH, stages))
+
+    middle: Tensor
+
+    def __init__(self, config: ResidualConfig, stages: int) -> None:
+        super().__init__()
+        inputs = config.components + len(config.layout.cameras) * LEVELS**3 + len(config.layout.state)
+        self.register_buffer("middle", torch.zeros(inputs))
+        hidden = nn.Linear(inputs, WIDTH), nn.LayerNorm(WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
+        self.layers = nn.Sequential(*hidden, nn.Linear(WIDTH, stages))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.layers(inputs - self.middle)
 
 
-def _inputs(residual: Residual, features: Tensor, state: Tensor) -> Tensor:
-    return torch.cat([features, (state - residual.state_mean) / residual.state_std], -1)
+def _inputs(residual: Residual, features: Tensor, colours: Tensor, state: Tensor) -> Tensor:
+    return torch.cat([features, COLOUR_GAIN * colours, (state - residual.state_mean) / residual.state_std], -1)
 
 
 @torch.no_grad()
@@ -62,11 +76,23 @@ def _signs(network: nn.Module, inputs: Tensor, marked: list[bool]) -> Tensor:
     return network(inputs).sigmoid() > sure
 
 
-def _advance(done: int, signs: list[bool]) -> int:
-    """Stages count only in order. A skipped one often leaves no trace by the end, as with an item left out of a bag."""
-    while done < len(signs) and signs[done]:
-        done += 1
-    return done
+class _Tally:
+    """How many stages are done, from one look after another.
+
+    They count only in order, since a skipped one often leaves no trace by the end, as with an item left out of a bag.
+    """
+
+    def __init__(self, residual: Residual) -> None:
+        self.done = self.success_looks = 0
+        self._looks_to_hold = HOLD_SECONDS * residual.config.layout.fps / residual.config.horizon
+
+    def look(self, signs: list[bool]) -> None:
+        last = len(signs) - 1
+        while self.done < last and signs[self.done]:
+            self.done += 1
+        self.success_looks = self.success_looks + 1 if self.done == last and signs[last] else 0
+        if self.success_looks - 1 >= self._looks_to_hold:
+            self.done += 1
 
 
 class DetectorTraining:
@@ -74,22 +100,23 @@ class DetectorTraining:
         self._residual, self._stages, self._fps = residual, stages, fps
         with torch.random.fork_rng([]):
             torch.manual_seed(0)
-            self._network = _network(residual.config.components + len(residual.config.layout.state), stages)
+            self._network = _Network(residual.config, stages)
         self._optimizer = torch.optim.AdamW(self._network.parameters(), 1e-3, weight_decay=0.1, fused=True)
         self._random = torch.Generator().manual_seed(0)
         self._examples: list[tuple[Tensor, Tensor]] = []  # inputs, and labels that are NaN where unknown
         self._marked = [False] * stages  # whether each has an example
         self.record: list[tuple[bool, bool]] = []  # for each episode: whether it saw a success, and whether it was one
 
-    def add_demo(self, features: Tensor, state: Tensor) -> None:
+    def add_demo(self, features: Tensor, colours: Tensor, state: Tensor) -> None:
         unmarked = np.zeros(len(state), int)  # a dataset marks no stages
-        self._examples.append((_inputs(self._residual, features, state), self._labels(unmarked, succeeded=True)))
+        inputs = _inputs(self._residual, features, colours, state)
+        self._examples.append((inputs, self._labels(unmarked, succeeded=True)))
 
-    def add(self, episode: Episode, features: Tensor) -> None:
+    def add(self, episode: Episode, features: Tensor, colours: Tensor) -> None:
         """It learns nothing from its own verdicts, nor from an episode that has none."""
         if episode.setup.get("judge") == "detector" or episode.outcome in ("discarded", "interrupted"):
             return
-        inputs = _inputs(self._residual, features, torch.from_numpy(episode.state))
+        inputs = _inputs(self._residual, features, colours, torch.from_numpy(episode.state))
         called_at = self.calls_success_at(inputs)
         too_soon = called_at is not None and (len(episode) - called_at) / self._fps > TOO_SOON_SECONDS
         self.record.append((called_at is not None, episode.succeeded and not too_soon))
@@ -98,11 +125,15 @@ class DetectorTraining:
 
     def calls_success_at(self, inputs: Tensor) -> int | None:
         """The step of an episode at which it would, if any. It looks as often as when it judges, and at the end."""
-        looks, done = [*range(0, len(inputs) - 1, self._residual.config.horizon), len(inputs) - 1], 0
+        looks, tally = (
+            [*range(0, len(inputs) - 1, self._residual.config.horizon), len(inputs) - 1],
+            _Tally(self._residual),
+        )
         for step, signs in zip(looks, _signs(self._network, inputs[looks], self._marked).tolist(), strict=True):
-            if (done := _advance(done, signs)) == self._stages:
+            tally.look(signs)
+            if tally.done == self._stages:
                 return step
-        return None
+        return looks[-1] if tally.success_looks else None  # the episode ended while it was making sure
 
     def save(self, folder: Path) -> None:
         write_tensors(folder / FILE, self._network.state_dict(), VERSION, record=self.record, marked=self._marked)
@@ -127,6 +158,7 @@ class DetectorTraining:
     def _train(self) -> None:
         """Each stage's examples are a few frames of an episode, so a part of each batch is drawn from them."""
         inputs, labels = (torch.cat(column) for column in zip(*self._examples, strict=True))
+        self._network.middle = inputs.mean(0)
         examples = [(own == 1).nonzero()[:, 0] for own in labels.T]
         self._marked = [len(own) > 0 for own in examples]
         pools = [(torch.arange(len(inputs)), BATCH), *((own, PER_STAGE) for own in examples if len(own))]
@@ -144,7 +176,6 @@ class Detector(Subscriber):
 
     def __init__(self, folder: Path, stages: int) -> None:
         self._folder, self._stages = folder, stages
-        self._done = 0
         self._seen: Vector | None = None  # the features that it last looked at
         if (known := len(_record(folder))) < FEWEST_EPISODES:
             raise UserError(
@@ -153,28 +184,30 @@ class Detector(Subscriber):
             )
 
     def stage(self) -> int:
-        return self._done
+        return self._tally.done
 
     def ending(self) -> None:
         return None
 
     def go_on_from(self, stage: int) -> None:
         """The operator has marked a stage that it missed, or undone one."""
-        self._done = stage
+        self._tally.done = stage
 
     def on_episode_start(self, role: str, store: object) -> None:
-        self._residual, self._done, self._seen = load_residual(self._folder), 0, None
+        self._residual, self._seen = load_residual(self._folder), None
+        self._tally = _Tally(self._residual)
         weights, facts = read_tensors(self._folder / FILE, VERSION)
         self._marked = facts["marked"]
-        self._network = _network(weights["0.weight"].shape[1], self._stages)
+        self._network = _Network(self._residual.config, self._stages)
         self._network.load_state_dict(weights)
 
     def on_step(self, observation: Observation, proposal: Proposal | None) -> None:
         """It looks once for each plan, which is when there are new image features."""
         if proposal and proposal.features is not None and proposal.features is not self._seen:
             self._seen, features = proposal.features, self._residual.compress(torch.tensor(proposal.features))
-            inputs = _inputs(self._residual, features, torch.tensor(observation.state))
-            self._done = _advance(self._done, _signs(self._network, inputs, self._marked).tolist())
+            colours = colour_counts(as_batch(observation.images), 1)[0]
+            inputs = _inputs(self._residual, features, colours, torch.tensor(observation.state))
+            self._tally.look(_signs(self._network, inputs, self._marked).tolist())
 
 
 def agreement(folder: Path) -> Agreement | None:

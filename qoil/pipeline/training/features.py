@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import batched, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,16 +17,25 @@ from qoil.common.storage import remove
 from qoil.common.weights import read_tensors, write_tensors
 from qoil.pipeline.control.planner import Base
 from qoil.pipeline.episode import Episode
+from qoil.pipeline.training.colours import colour_counts
 from qoil.pipeline.training.experience import plan_ages
 from qoil.residual.network import Residual
 from qoil.vla.data.dataset import Images
 from qoil.vla.data.demos import Demos
 
-VERSION = 2
+VERSION = 3
 IMAGE_BATCH = 32
 SAMPLED_FRAMES = 2000
 
 type Tensors = dict[str, Tensor]
+
+
+class Along(NamedTuple):
+    """A row for each observation of a demo or an episode."""
+
+    features: Tensor
+    colours: Tensor
+    base: Tensor | None = None  # the slice that would have been in force, unless the episode recorded this base's
 
 
 class Features:
@@ -54,14 +64,12 @@ class Features:
         spans = batched(demos.spread(SAMPLED_FRAMES), IMAGE_BATCH, strict=False)
         return torch.cat([self._base.features(demos.scattered_images(frames), len(frames)) for frames in spans])
 
-    def of_demo(self, demos: Demos, rows: range, residual: Residual) -> Tensors:
-        """For each frame: its `features`, and the `base` slice that would have been in force."""
+    def of_demo(self, demos: Demos, rows: range, residual: Residual) -> Along:
         chunks = (demos.images(rows[start : start + self._span]) for start in range(0, len(rows), self._span))
         make = partial(self._along, chunks, demos.state[rows], residual, plan=True)
-        return self.cached(make, demos.identity, rows.start, *self._key(residual))
+        return Along(**self.cached(make, demos.identity, rows.start, *self._key(residual)))
 
-    def of_episode(self, with_frames: Callable[[], Episode], episode: Episode, residual: Residual) -> Tensors:
-        """`features` for each observation, and `base` too unless the episode recorded this base's plans."""
+    def of_episode(self, with_frames: Callable[[], Episode], episode: Episode, residual: Residual) -> Along:
         ran_on = episode.setup.get("base"), episode.setup.get("instruction"), episode.base.shape[1]
         plan = ran_on != (self._base.identity, self._base.instruction, self._horizon)
 
@@ -71,7 +79,7 @@ class Features:
             chunks = ({name: _stack(islice(own, len(steps))) for name, own in cameras.items()} for steps in spans)
             return self._along(chunks, torch.from_numpy(episode.state), residual, plan)
 
-        return self.cached(make, episode.identity, plan, *self._key(residual))
+        return Along(**self.cached(make, episode.identity, plan, *self._key(residual)))
 
     @property
     def _span(self) -> int:
@@ -85,19 +93,22 @@ class Features:
 
     def _along(self, chunks: Iterable[Images], state: Tensor, residual: Residual, plan: bool) -> Tensors:
         """One episode. A frame that is skipped gets the features before it, since later ones would show the future."""
-        features, plans = [], []
+        features, colours, plans = [], [], []
         for images, states in zip(chunks, state.split(self._span), strict=True):
-            encoded = self._base.features(_every(self._stride, images), len(states[:: self._stride]))
-            features.append(residual.compress(encoded)[torch.arange(len(states)) // self._stride])
+            seen, count = _every(self._stride, images), len(states[:: self._stride])
+            last_seen = torch.arange(len(states)) // self._stride
+            features.append(residual.compress(self._base.features(seen, count))[last_seen])
+            colours.append(colour_counts(seen, count)[last_seen])
             if plan:
                 seed = derive_seed(0, fingerprint(states.numpy()))
                 plans.append(self._base.plan(_every(self._horizon, images), states[:: self._horizon], seed)[0])
+        along = {"features": torch.cat(features), "colours": torch.cat(colours)}
         if not plan:
-            return {"features": torch.cat(features)}
+            return along
         age, made = plan_ages(len(state), self._horizon, self._delay), torch.cat(plans)
         in_force = (torch.arange(len(state)) - age) // self._horizon
         ahead = (age[:, None] + torch.arange(self._horizon)).clamp(max=made.shape[1] - 1)
-        return {"features": torch.cat(features), "base": made[in_force[:, None], ahead]}
+        return along | {"base": made[in_force[:, None], ahead]}
 
 
 def _every(count: int, images: Images) -> Images:

@@ -132,10 +132,11 @@ class Trainer:
         if demos := self._demos:
             stage_reward, delay = self._settings.stage_reward, self._run.recipe.plan_delay
             for rows in counted("read", demos.episodes, "demos"):
-                along = self._features.of_demo(demos, rows, self._inputs)
-                self.learner.add(demo_trajectory(demos, rows, self._spec, stage_reward, **along, delay=delay))
+                features, colours, base = self._features.of_demo(demos, rows, self._inputs)
+                assert base is not None
+                self.learner.add(demo_trajectory(demos, rows, self._spec, stage_reward, features, base, delay))
                 if self._detector:
-                    self._detector.add_demo(along["features"], demos.state[rows])
+                    self._detector.add_demo(features, colours, demos.state[rows])
 
     def _pretrained_residual(self, source: str) -> Residual:
         residual = load_residual(find_residual(source, "residual.pretrained"))
@@ -184,13 +185,14 @@ class Trainer:
         episode = self._episodes.read(index, frames=False)
         if episode.outcome != "discarded":
             require_fit(episode, self._spec.layout, self.base.instruction, self._episodes.path(index))
-            along = self._features.of_episode(partial(self._episodes.read, index), episode, self._inputs)
+            with_frames = partial(self._episodes.read, index)
+            features, colours, base = self._features.of_episode(with_frames, episode, self._inputs)
             stage_reward, delay = self._settings.stage_reward, self._run.recipe.plan_delay
-            self.learner.add(episode_trajectory(episode, self._spec, stage_reward, **along, delay=delay))
+            self.learner.add(episode_trajectory(episode, self._spec, stage_reward, features, base, delay))
             self._steps += len(episode)
             if self._detector:
                 overruled = {"judge": "operator"} if index in self._episodes.corrected else {}
-                self._detector.add(replace(episode, setup=episode.setup | overruled), along["features"])
+                self._detector.add(replace(episode, setup=episode.setup | overruled), features, colours)
         self._verdicts[index] = episode.outcome
         self._learned, self._chain = self._learned + 1, link(self._chain, episode)
 

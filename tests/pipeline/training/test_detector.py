@@ -7,6 +7,7 @@ import trackio.sqlite_storage
 
 from qoil.pipeline.commands._shared import open_task
 from qoil.pipeline.episode import EpisodeStore
+from qoil.pipeline.training.colours import colour_counts
 from qoil.pipeline.training.detector import DetectorTraining, agreement
 from qoil.pipeline.training.workers import open_trainer
 from qoil.residual.files import residual_hash
@@ -21,8 +22,8 @@ def test_it_is_scored_on_each_episode_before_it_learns_from_it_and_never_on_its_
         episode = made_up_episode(30, "success" if seed % 2 else "timeout", seed=seed)
         features = torch.zeros(31, 1)
         features[-4:] = 3.0 * episode.succeeded
-        training.add(episode, features)
-        training.add(replace(episode, outcome="success", setup={"judge": "detector"}), features)
+        training.add(episode, features, features[:, :0])
+        training.add(replace(episode, outcome="success", setup={"judge": "detector"}), features, features[:, :0])
     training.save(tmp_path)
     assert training.record[1] == (False, True) and vars(agreement(tmp_path)) == {
         "episodes": 8,
@@ -36,28 +37,37 @@ def two_stage_episode(seed, first_stage=True):
     episode = made_up_episode(200, stage=[0] * 40 + [1] * 160 + [2], seed=seed)
     features = torch.zeros(201, 2)
     features[40:100, 0], features[-4:, 1] = 8.0 * first_stage, 8.0
-    return episode, features
+    return episode, features, features[:, :0]
 
 
 @pytest.mark.parametrize("marks_stages", [True, False])
 def test_an_ending_that_looks_right_is_no_success_if_a_marked_stage_was_skipped(marks_stages):
     training = DetectorTraining(small_residual(features=2), stages=2, fps=20)
     for seed in range(3):
-        episode, features = two_stage_episode(seed)
-        training.add(episode if marks_stages else replace(episode, stage=episode.stage // 2 * 2), features)
+        episode, *seen = two_stage_episode(seed)
+        training.add(episode if marks_stages else replace(episode, stage=episode.stage // 2 * 2), *seen)
     for first_stage in (False, True):
         training.add(*two_stage_episode(9, first_stage))
     assert [seen for seen, _ in training.record[-2:]] == [not marks_stages, True]
 
 
-def test_a_success_that_it_calls_long_before_the_operator_is_a_false_one():
+@pytest.mark.parametrize(("steps", "was_right"), [(16, True), (30, False)])
+def test_an_early_sign_of_success_is_ignored_if_brief_and_is_otherwise_a_false_success(steps, was_right):
     training = DetectorTraining(small_residual(features=2), stages=2, fps=20)
     for seed in range(3):
         training.add(*two_stage_episode(seed))
-    episode, features = two_stage_episode(9)
-    features[60:70] = features[-1]
-    training.add(episode, features)
-    assert training.record[-2:] == [(True, True), (True, False)]
+    episode, features, colours = two_stage_episode(9)
+    features[60 : 60 + steps] = features[-1]
+    training.add(episode, features, colours)
+    assert training.record[-2:] == [(True, True), (True, was_right)]
+
+
+def test_a_few_pixels_of_a_colour_show_in_a_frame_of_any_size():
+    for scale in (1, 4):
+        frames = torch.full((2, 3, 64 * scale, 96 * scale), 255, dtype=torch.uint8)
+        frames[1, :2, : 3 * scale, : 3 * scale] = 0
+        counts = colour_counts({"wrist": frames}, 2).expm1().round()
+        assert [own[own > 0].tolist() for own in counts] == [[64 * 96], [9, 64 * 96 - 9]]
 
 
 def test_it_judges_only_when_told_to_and_only_once_it_has_learned(tmp_path, capsys, monkeypatch):

@@ -37,10 +37,10 @@ def along(tmp_path):
 
 
 def test_no_step_sees_a_later_frame(along):
-    assert along()["features"].ravel().tolist() == [step - step % 2 for step in range(STEPS + 1)]
+    assert along().features.ravel().tolist() == [step - step % 2 for step in range(STEPS + 1)]
 
 
 def test_another_bases_episode_is_planned_afresh_as_the_robot_would_have(along):
-    assert "base" not in along(base="stamper", instruction="count")
-    assert along(base="another")["base"][:6, 0, 0].tolist() == [0, 1, 2, 3, 400, 401]
-    assert along(delay=2)["base"][33:36, :2, 0].tolist() == [[2805, 2806], [3202, 3203], [3203, 3204]]
+    assert along(base="stamper", instruction="count").base is None
+    assert along(base="another").base[:6, 0, 0].tolist() == [0, 1, 2, 3, 400, 401]
+    assert along(delay=2).base[33:36, :2, 0].tolist() == [[2805, 2806], [3202, 3203], [3203, 3204]]
