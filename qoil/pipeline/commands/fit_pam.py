@@ -83,7 +83,7 @@ def _learn_progress(run: RunFolder, episodes: dict[int, Episode], held_out: set[
         for index, episode in episodes.items():
             state = (torch.from_numpy(episode.state) - residual.state_mean) / residual.state_std
             inputs[index] = torch.cat(
-                [features.of_episode(partial(store.read, index), episode, residual)["features"], state], 1
+                [features.of_episode(partial(store.read, index), episode, residual).features, state], 1
             )
     successes = [inputs[index] for index, each in episodes.items() if each.succeeded and index not in held_out]
     if not successes:
