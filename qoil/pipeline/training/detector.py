@@ -72,7 +72,8 @@ def _inputs(residual: Residual, features: Tensor, colours: Tensor, state: Tensor
 @torch.no_grad()
 def _signs(network: nn.Module, inputs: Tensor, marked: list[bool]) -> Tensor:
     """For each stage, whether it seems just to have been done. One that was never marked is not waited for."""
-    sure = torch.tensor([SURE_OF_STAGE if own else -1 for own in marked[:-1]] + [SURE_OF_SUCCESS])
+    *stages, has_seen_success = marked
+    sure = torch.tensor([SURE_OF_STAGE if own else -1 for own in stages] + [SURE_OF_SUCCESS if has_seen_success else 1])
     return network(inputs).sigmoid() > sure
 
 
