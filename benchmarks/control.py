@@ -190,7 +190,7 @@ def make_run(folder: Path) -> RunFolder:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=60, help="of motion")
-    parser.add_argument("--episode-seconds", type=int, default=60)
+    parser.add_argument("--episode-seconds", type=int, default=15, help="the learner works from the second on")
     parser.add_argument("--short-episodes", type=int, default=200, help="more, of 4 steps each, to watch memory")
     parser.add_argument("--browser", action="store_true", help="with the console open in Chromium on this machine")
     options = parser.parse_args()
