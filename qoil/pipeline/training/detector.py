@@ -126,15 +126,13 @@ class DetectorTraining:
 
     def calls_success_at(self, inputs: Tensor) -> int | None:
         """The step of an episode at which it would, if any. It looks as often as when it judges, and at the end."""
-        looks, tally = (
-            [*range(0, len(inputs) - 1, self._residual.config.horizon), len(inputs) - 1],
-            _Tally(self._residual),
-        )
+        last, tally = len(inputs) - 1, _Tally(self._residual)
+        looks = [*range(0, last, self._residual.config.horizon), last]
         for step, signs in zip(looks, _signs(self._network, inputs[looks], self._marked).tolist(), strict=True):
             tally.look(signs)
             if tally.done == self._stages:
                 return step
-        return looks[-1] if tally.success_looks else None  # the episode ended while it was making sure
+        return last if tally.success_looks else None  # the episode ended while it was making sure
 
     def save(self, folder: Path) -> None:
         write_tensors(folder / FILE, self._network.state_dict(), VERSION, record=self.record, marked=self._marked)
