@@ -13,13 +13,14 @@ import torch
 from qoil.common.errors import UserError
 from qoil.common.hardware import best_device, fastest_exact_products
 from qoil.common.layout import Vector
-from qoil.pipeline.control.planner import Base, InlinePlanner, LocalPlans, NoBase, ThreadedPlanner
+from qoil.pipeline.control.planner import Base, InlinePlanner, LocalPlans, NoBase, Plan, ThreadedPlanner
 from qoil.pipeline.control.policy import PlanFollower, residual_obs
 from qoil.pipeline.interfaces import Observation
 from qoil.residual.checkpoint import load_residual, require_base
 from qoil.residual.config import ResidualConfig
 from qoil.residual.files import find_residual
 from qoil.residual.limiter import Limiter
+from qoil.residual.network import Residual
 from qoil.vla.bases import open_frozen
 from qoil.vla.files import find_checkpoint
 
@@ -42,10 +43,8 @@ class Policy:
         self.layout, self._limits = config.layout, config.limits
         base = _open_base(config, str(vla or source), torch.device(device) if device else best_device())
         require_base(residual, base.identity)
-        self._plans, self.plans_ahead = (
-            LocalPlans(base),
-            config.plan_delay is None if plan_ahead is None else plan_ahead,
-        )
+        self._plans = _CompressedPlans(base, residual)
+        self.plans_ahead = config.plan_delay is None if plan_ahead is None else plan_ahead
         planner = (
             ThreadedPlanner(self._plans) if self.plans_ahead else InlinePlanner(self._plans, config.plan_delay or 0)
         )
@@ -103,6 +102,18 @@ class Policy:
         if not math.isfinite(position := observation.get(name, math.nan)):
             raise UserError(f"The observation gives no position for '{name}', from which its motion must start.")
         return position
+
+
+class _CompressedPlans(LocalPlans):
+    """Compressing the image features takes as long as the rest of the residual, so the planner's thread does it."""
+
+    def __init__(self, base: Base, residual: Residual) -> None:
+        super().__init__(base)
+        self._residual = residual
+
+    def plan(self, observation: Observation, seed: int) -> Plan:
+        plan = super().plan(observation, seed)
+        return replace(plan, compressed=self._residual.compress(torch.tensor(plan.features[None])))
 
 
 def _open_base(config: ResidualConfig, source: str, device: torch.device) -> Base:

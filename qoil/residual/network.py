@@ -92,10 +92,13 @@ class Residual(nn.Module):
 
     def whiten_state(self, states: Tensor) -> None:
         """Magnify the directions in which `states` hardly vary. Small gaps between large values decide a grasp."""
-        scaled = (states - self.state_mean) / self.state_std
+        scaled = self.standardise(states)
         correlations = (scaled.T @ scaled / len(scaled)).fill_diagonal_(1)  # a value that never moved is left alone
         variances, directions = torch.linalg.eigh(correlations)
         self.state_basis.copy_(directions * (variances + VARIANCE_FLOOR).rsqrt() @ directions.T)
+
+    def standardise(self, states: Tensor) -> Tensor:
+        return (states - self.state_mean) / self.state_std
 
     def compress(self, image_features: Tensor) -> Tensor:
         return (image_features - self.feature_mean) @ self.feature_basis
@@ -110,7 +113,7 @@ class Residual(nn.Module):
         The gap between either and the present pose gives away how the operator is moving the joint. A residual that
         sees that gap learns to carry on with its own motion, and ignores the cameras.
         """
-        state = (obs.state - self.state_mean) / self.state_std @ self.state_basis
+        state = self.standardise(obs.state) @ self.state_basis
         plan = self._offsets(obs.base, obs.planned_from, obs.command)
         return torch.cat([obs.features, state, plan.flatten(1)], -1)
 

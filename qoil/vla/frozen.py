@@ -10,7 +10,7 @@ from qoil.common.layout import Layout
 from qoil.vla.checkpoint import load_checkpoint, require_chunks
 from qoil.vla.data.dataset import Images, camera_name
 from qoil.vla.files import content_hash
-from qoil.vla.freezing import freeze
+from qoil.vla.freezing import discard, freeze
 from qoil.vla.lean import make_lean
 from qoil.vla.vision import TOKENS, SpareEncoder, Vision, has_readable_tokens, pool
 
@@ -35,9 +35,9 @@ class FrozenVla:
 
     def keep_only_features(self) -> None:
         """Free all that only `plan` needs, so that a learner beside a planner is no second copy of the VLA."""
-        for name, weight in self.checkpoint.policy.named_parameters():
+        for name, layer in self.checkpoint.policy.named_modules():
             if not any(part in name for part in ("vision", "connector", "projector")):
-                weight.data = weight.new_empty(0)
+                discard(layer)
         torch.cuda.empty_cache()
 
     @torch.inference_mode()

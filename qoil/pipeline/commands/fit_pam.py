@@ -81,10 +81,8 @@ def _learn_progress(run: RunFolder, episodes: dict[int, Episode], held_out: set[
     features = Features(run.features, base, config.horizon, recipe.plan_delay, recipe.online.feature_stride)
     with run.writing():
         for index, episode in episodes.items():
-            state = (torch.from_numpy(episode.state) - residual.state_mean) / residual.state_std
-            inputs[index] = torch.cat(
-                [features.of_episode(partial(store.read, index), episode, residual).features, state], 1
-            )
+            seen = features.of_episode(partial(store.read, index), episode, residual).features
+            inputs[index] = torch.cat([seen, residual.standardise(torch.from_numpy(episode.state))], 1)
     successes = [inputs[index] for index, each in episodes.items() if each.succeeded and index not in held_out]
     if not successes:
         raise UserError(f"Progress is learned from successful episodes, and {run.root} has too few.")

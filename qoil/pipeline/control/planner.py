@@ -4,6 +4,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ class Plan:
     actions: Vector  # steps x action values, starting at the step of the observation
     features: Vector  # of that observation's images
     state: Vector  # of that observation
+    compressed: Tensor | None = None  # the features as the residual reads them, if that is done already
 
 
 class NoPlan(Exception):
@@ -74,8 +76,9 @@ class PlanMaker(Protocol):
 
 
 def as_batch(images: dict[str, Image]) -> dict[str, Tensor]:
-    """They are copied, since torch takes no array that is read-only or reversed, as a frame flipped from BGR is."""
-    return {name: torch.from_numpy(image.copy()).permute(2, 0, 1)[None] for name, image in images.items()}
+    """torch takes no array that is read-only or reversed, as a frame flipped from BGR is, so those are copied."""
+    plain = {name: np.require(image, requirements=["C_CONTIGUOUS", "WRITEABLE"]) for name, image in images.items()}
+    return {name: torch.from_numpy(image).permute(2, 0, 1)[None] for name, image in plain.items()}
 
 
 class LocalPlans:

@@ -69,7 +69,7 @@ class PlanFollower:
             self._plan, self._planned_at, self._lag = plan, self._asked_at, self._step - self._asked_at
             self._asked_at, self._slice = None, []
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _correct(self, base: Vector, plan: Plan, observation: Observation) -> Vector:
         if self.residual is None:
             return base
@@ -94,9 +94,9 @@ class Idle:
 
 def residual_obs(residual: Residual, plan: Plan, observation: Observation, base: Vector) -> ResidualObs:
     """`base` is the slice of `plan` to correct."""
-    seen = (plan.features, observation.state, base, observation.command, observation.velocity, plan.state)
-    image_features, *rest = (torch.tensor(values)[None] for values in seen)
-    return ResidualObs(residual.compress(image_features), *rest)
+    features = residual.compress(torch.tensor(plan.features[None])) if plan.compressed is None else plan.compressed
+    rest = (observation.state, base, observation.command, observation.velocity, plan.state)
+    return ResidualObs(features, *(torch.from_numpy(values[None].copy()) for values in rest))
 
 
 def stand_still(limits: Limits, observation: Observation, horizon: int) -> Proposal:

@@ -74,7 +74,8 @@ def unpack_observation(message: bytes, layout: Layout) -> tuple[Observation, int
 
 
 def pack_plan(plan: Plan) -> bytes:
-    return safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in vars(plan).items()})
+    arrays = {"actions": plan.actions, "features": plan.features, "state": plan.state}
+    return safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
 
 
 def unpack_plan(message: bytes) -> Plan:

@@ -66,7 +66,7 @@ class _Network(nn.Module):
 
 
 def _inputs(residual: Residual, features: Tensor, colours: Tensor, state: Tensor) -> Tensor:
-    return torch.cat([features, COLOUR_GAIN * colours, (state - residual.state_mean) / residual.state_std], -1)
+    return torch.cat([features, COLOUR_GAIN * colours, residual.standardise(state)], -1)
 
 
 @torch.no_grad()
