@@ -141,3 +141,4 @@ def _quieten_libraries() -> None:
     }.items():
         os.environ.setdefault(name, value)
     warnings.filterwarnings("ignore", "Cannot enable progress bars")
+    warnings.filterwarnings("ignore", ".*invalid escape sequence", SyntaxWarning)  # in robosuite's docstrings

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import PIL.Image
 import pyarrow as pa
-import pyarrow.dataset
 import torch
 from lerobot.utils.constants import OBS_IMAGES
 from torch import Tensor
@@ -82,6 +81,8 @@ class Dataset:
         )
 
     def _read_rows(self, paths: list[Path], settings: DemoSettings) -> None:
+        import pyarrow.dataset  # it brings in pandas, which a run without demos should not wait for
+
         data = pyarrow.dataset.dataset(list(map(str, paths)))
         wanted = {
             *files.INDEX_COLUMNS,
