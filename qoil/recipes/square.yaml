@@ -4,6 +4,7 @@ instruction: Put the square nut on the square peg
 
 robot:
   task: square
+  cameras: [robot0_eye_in_hand, sideview]
   max_steps: 450
 
 online:

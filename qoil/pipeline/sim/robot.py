@@ -39,8 +39,8 @@ def build_task(name: str, **options: Any) -> Task:
     task.env._update_observables = lambda force=False: None
     task.env._get_observations = lambda force_update=False: {}
     _simplify_arms(task.env.sim.model._model)
-    if task.view:
-        aim(task.env.sim.model._model, "agentview", *task.view)
+    for view in task.views:
+        aim(task.env.sim.model._model, *view)
     return task
 
 

@@ -6,7 +6,7 @@ import pkgutil
 import sys
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -18,12 +18,18 @@ from qoil.pipeline.sim.scoring import ScriptedTask
 type Point = tuple[float, float, float]
 
 
+class View(NamedTuple):
+    camera: str
+    position: Point
+    target: Point
+
+
 class Task(ScriptedTask):
     objects: ClassVar[tuple[str, ...]]  # the bodies whose poses a state-based recipe sees
     expert_speed = 0.75  # `Hand.towards` goes at 0.6 to 1
     arms: ClassVar[tuple[str, ...]] = ("arm",)
     turns: ClassVar[bool] = False  # whether each arm's action has a yaw, between z and the grip
-    view: ClassVar[tuple[Point, Point] | None] = None  # where the `agentview` camera stands, and what it looks at
+    views: ClassVar[tuple[View, ...]] = ()  # robosuite's cameras that it moves
 
     def __init__(self, **options: Any) -> None:
         self.env = self.build(**options)

@@ -63,6 +63,28 @@ def test_the_fast_step_follows_stock_robosuite(robot):
     np.testing.assert_allclose(path(stock=False), path(stock=True), atol=1e-4)
 
 
+def assert_each_object_starts_in_view(robot):
+    model, data = robot.task.env.sim.model._model, robot.task.env.sim.data._data
+
+    def in_view(body, camera):
+        seen = (robot.task.position(body) - data.camera(camera).xpos) @ data.camera(camera).xmat.reshape(3, 3)
+        return np.abs(seen[:2]).max() < -seen[2] * np.tan(np.radians(model.camera(camera).fovy[0]) / 2)
+
+    for seed in range(40):
+        robot.reset(seed)
+        for body in robot.task.objects:
+            assert any(in_view(body, camera) for camera in robot.spec.layout.cameras), (seed, body)
+
+
+def test_each_object_starts_in_some_cameras_view(robot):
+    assert_each_object_starts_in_view(robot)
+
+
+def test_so_does_the_cube_at_the_tables_corners():
+    with closing(SimRobot(load_recipe("lift-wide").robot)) as robot:
+        assert_each_object_starts_in_view(robot)
+
+
 def test_leaving_out_what_a_camera_cannot_see_changes_no_pixel(monkeypatch):
     def film():
         with closing(SimRobot(load_recipe("can").robot)) as robot:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from qoil.pipeline.sim.bag_scene import TABLE_HEIGHT, BagScene
 from qoil.pipeline.sim.hand import CLOSE, GENTLE, OPEN
 from qoil.pipeline.sim.skills import METRES_PER_STEP, carry, grasp, steps_to_carry, steps_to_grasp
-from qoil.pipeline.sim.task import Task
+from qoil.pipeline.sim.task import Task, View
 
 ITEMS = ("green", "blue")
 HANDLE = "handle"
@@ -27,7 +27,7 @@ class Bag(Task):
     stages = ("handle held", "mouth open", "first item in", "second item in", "bag lifted")
     objects = (HANDLE, "bag", *ITEMS)
     arms = ("left", "right")
-    view = ((0.62, 0.0, 1.38), (0.0, 0.0, 0.93))
+    views = (View("agentview", (0.62, 0.0, 1.38), (0.0, 0.0, 0.93)),)
 
     def build(self, **options: Any) -> Any:
         return BagScene(**options)

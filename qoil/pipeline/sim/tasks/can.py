@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from qoil.pipeline.sim.hand import OPEN
 from qoil.pipeline.sim.skills import carry, grasp, steps_to_carry, steps_to_grasp
-from qoil.pipeline.sim.task import Task
+from qoil.pipeline.sim.task import Task, View
 
 CAN = "Can_main"
 WIDTH = 0.05
@@ -19,7 +19,7 @@ DROP = np.array([0.19, 0.39, 1.01])
 class Can(Task):
     stages = ("can grasped", "can over its bin", "can placed")
     objects = (CAN,)
-    view = ((0.45, -0.25, 1.35), (0.1, -0.25, 0.85))
+    views = (View("agentview", (0.45, -0.25, 1.35), (0.1, -0.25, 0.85)),)
 
     def build(self, **options: Any) -> Any:
         return robosuite.make("PickPlaceCan", robots="Panda", **options)

@@ -16,7 +16,7 @@ from qoil.pipeline.sim.skills import (
     with_turn,
     wrap,
 )
-from qoil.pipeline.sim.task import Task
+from qoil.pipeline.sim.task import Task, View
 
 NUT = "SquareNut_main"
 WIDTH = 0.032
@@ -30,7 +30,10 @@ class Square(Task):
     stages = ("nut grasped", "nut on the peg", "nut at the bottom")
     objects = (NUT,)
     turns = True
-    view = ((0.25, 0.42, 1.15), (0.04, 0.15, 0.85))
+    views = (
+        View("agentview", (0.25, 0.42, 1.15), (0.04, 0.15, 0.85)),
+        View("sideview", (0.03, 0.34, 1.19), (-0.11, 0.165, 0.83)),  # close enough to show which way the handle points
+    )
 
     def build(self, **options: Any) -> Any:
         return robosuite.make("NutAssemblySquare", robots="Panda", **options)
