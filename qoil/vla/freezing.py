@@ -21,7 +21,7 @@ def freeze(policy: Any) -> None:
     for name, layer in policy.named_modules():
         if isinstance(layer, nn.Linear) and not name.endswith("lm_head"):
             if may_pack and _fits_in_half(layer.weight):
-                layer.forward = _packed_product(layer.weight, layer.bias)
+                layer.forward = _packed_product(layer.weight, layer.bias)  # type: ignore[method-assign]
                 layer.weight.data = layer.weight.new_empty(0)
             else:
                 layer.weight.data = _by_column(layer.weight)

@@ -79,4 +79,5 @@ def pack_plan(plan: Plan) -> bytes:
 
 
 def unpack_plan(message: bytes) -> Plan:
-    return Plan(**safetensors.numpy.load(message))
+    arrays = safetensors.numpy.load(message)
+    return Plan(arrays["actions"], arrays["features"], arrays["state"])
