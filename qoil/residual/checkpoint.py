@@ -18,13 +18,15 @@ def save_residual(residual: Residual, folder: Path, episodes: int, updates: int)
     """`episodes` and `updates` say how much training went into it."""
     write_json(folder / CONFIG, {"version": VERSION, **asdict(residual.config)})
     write_json(folder / LEROBOT_CONFIG, _lerobot_config(residual.config))
-    write_tensors(folder / WEIGHTS, residual.state_dict(), VERSION, episodes=episodes, updates=updates)
+    facts = {"episodes": episodes, "updates": updates, "usual_lag": residual.usual_lag}
+    write_tensors(folder / WEIGHTS, residual.state_dict(), VERSION, **facts)
 
 
 def load_residual(folder: Path) -> Residual:
     """Load strictly: a missing, misshapen or non-finite tensor is an error."""
     residual = Residual(read_config(folder / CONFIG))
-    weights, _ = read_tensors(folder / WEIGHTS, VERSION)
+    weights, facts = read_tensors(folder / WEIGHTS, VERSION)
+    residual.usual_lag = facts.get("usual_lag", 0)  # version 1 lacks it
     if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
         raise DamagedFile(f"{folder / WEIGHTS} holds NaN or infinity in {', '.join(broken)}.")
     try:

@@ -11,7 +11,7 @@ from qoil.common.hub import locate
 from qoil.common.storage import read_arrays, read_json
 from qoil.residual.config import ResidualConfig, parse_config
 
-VERSION = 2  # it added plan_delay, measured_at and gain
+VERSION = 2  # it added plan_delay, measured_at, gain and usual_lag
 CONFIG = "residual.json"
 WEIGHTS = "residual.safetensors"
 LEROBOT_CONFIG = "config.json"

@@ -42,6 +42,7 @@ class Residual(nn.Module):
     def __init__(self, config: ResidualConfig) -> None:
         super().__init__()
         self.config = config
+        self.usual_lag = 0  # steps by which plans were late in the episodes that it learned from
         self.limiter = BatchLimiter(config.limits)
         states = len(config.layout.state)
         self.action_size = config.horizon * len(config.layout.action)

@@ -17,6 +17,9 @@ class PlanFollower:
     """Asks for a plan every `horizon` steps, and corrects one slice of it at a time.
 
     A plan that arrives late is joined at the step it has reached by then. With no plan, the robot stands still.
+
+    With `hold_back`, a plan that comes sooner than in the residual's training waits until it is as late as they were.
+    A residual learns to allow for the age of its frames, and on fresher ones it can fail badly.
     """
 
     def __init__(
@@ -27,8 +30,10 @@ class PlanFollower:
         residual: Residual | None = None,
         noise: ArrayLike = 0.0,
         noise_memory: float = 0.0,
+        hold_back: bool = True,
     ) -> None:
         self.residual = residual
+        self._least_lag = residual.usual_lag if residual and hold_back else 0
         self._planner, self._limits, self._horizon = planner, limits, horizon
         self._noise_settings = noise, noise_memory
 
@@ -65,7 +70,7 @@ class PlanFollower:
             plan = None if self._asked_at is None else self._planner.take()
         except NoPlan:
             plan = self._asked_at = None
-        if plan and self._asked_at is not None:
+        if plan and self._asked_at is not None and self._step - self._asked_at >= self._least_lag:
             self._plan, self._planned_at, self._lag = plan, self._asked_at, self._step - self._asked_at
             self._asked_at, self._slice = None, []
 

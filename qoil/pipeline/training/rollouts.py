@@ -22,6 +22,7 @@ def online_rollouts(
 ) -> Iterator[int]:
     """Go on until the run has `steps` steps, yielding the count after each episode."""
     recipe, spec, episodes = run.recipe, station.robot.spec, EpisodeStore(run.episodes)
+    horizon = recipe.residual.horizon
     assert workers.training
     with closing(MetricLog(run, "online")) as log:
         while stats.steps < steps:
@@ -29,8 +30,9 @@ def online_rollouts(
             hands_off = bool(recipe.hands_off_every) and (index + 1) % recipe.hands_off_every == 0
             role: Role = "watch" if hands_off else "assist"
             noise = 0 if hands_off else spec.noise
+            # Plans are not held back here, so that the residual can get used to a faster computer.
             policy = PlanFollower(
-                workers.planner, spec.limits, recipe.residual.horizon, residual, noise, spec.noise_memory
+                workers.planner, spec.limits, horizon, residual, noise, spec.noise_memory, hold_back=False
             )
             setup = {"base": residual.config.base, "instruction": residual.config.instruction, "hands_off": hands_off}
             _, episode = record_episode(

@@ -1,9 +1,10 @@
 """Learns from a run's demos and then from its episodes, one at a time, and keeps the checkpoints."""
 
 import copy
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import median_low
 from typing import Protocol
 
 import torch
@@ -27,7 +28,7 @@ from qoil.pipeline.training.experience import demo_trajectory, episode_trajector
 from qoil.pipeline.training.features import Features, Tensors
 from qoil.pipeline.training.lineage import Lineage, link
 from qoil.residual.checkpoint import load_residual, require_base, require_robot, save_residual
-from qoil.residual.config import ResidualConfig, parse_config
+from qoil.residual.config import ResidualConfig
 from qoil.residual.files import find_residual
 from qoil.residual.network import Residual
 from qoil.rl.learner import Learner
@@ -74,6 +75,7 @@ class Trainer:
         self._lineage = Lineage(self._run, self._spec, self.base.identity, self.base.instruction, self._demos)
         self._verdicts: dict[int, Outcome] = {}  # of the episodes read so far
         self._learned = self._steps = 0
+        self._lags: list[int] = []  # how late plans usually were in each of them
         self._chain = ""
         self._start_from(self._usable_checkpoint())
         if (total := len(self._episodes)) > self._learned:
@@ -101,8 +103,8 @@ class Trainer:
         state, facts = read_tensors(checkpoint / LEARNER, LEARNER_VERSION) if checkpoint else (None, {})
         if not state or not history.checkpoint_folder(self._run, DEMOS_ONLY).exists():
             self._learn_from_demos()
-        if state:
-            self._new_learner(Residual(parse_config(facts["config"])), state)
+        if checkpoint and state:
+            self._new_learner(load_residual(checkpoint), state)
             for index in self._episodes.indices()[: facts["episodes"]]:
                 self._read(index)
         if checkpoint != self._run.residual:
@@ -190,6 +192,7 @@ class Trainer:
             stage_reward, delay = self._settings.stage_reward, self._run.recipe.plan_delay
             self.learner.add(episode_trajectory(episode, self._spec, stage_reward, features, base, delay))
             self._steps += len(episode)
+            self._lags.append(median_low(episode.lag.tolist()) if base is None else delay)
             if self._detector:
                 overruled = {"judge": "operator"} if index in self._episodes.corrected else {}
                 self._detector.add(replace(episode, setup=episode.setup | overruled), features, colours)
@@ -208,10 +211,11 @@ class Trainer:
     def _save(self, folder: Path, behind: int) -> None:
         """`behind` is how many episodes are behind the weights, which after a rollback is fewer than were read."""
         facts = {"episodes": self._learned, "behind": behind, "chain": self._chain, "made_from": self._lineage.inputs}
-        facts["config"] = asdict(self.learner.residual.config)
         write_tensors(folder / LEARNER, self.learner.state_dict(), LEARNER_VERSION, **facts)
         if self._detector:
             self._detector.save(folder)
+        if lags := self._lags[:behind]:
+            self.learner.acting.usual_lag = median_low(lags)
         save_residual(self.learner.acting, folder, episodes=behind, updates=self.learner.updates)
 
     def _keep_if_due(self) -> None:

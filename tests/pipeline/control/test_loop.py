@@ -12,7 +12,7 @@ from qoil.pipeline.training.experience import episode_trajectory, plan_ages
 from qoil.residual.limiter import Limiter
 from qoil.residual.limits import Limits
 from qoil.rl.replay import Replay
-from tests.helpers import CPU
+from tests.helpers import CPU, small_residual
 
 HORIZON, OPERATOR = 4, -7.0
 LIMITS = Limits((-5.0,), (1e6,), (False,))
@@ -49,7 +49,9 @@ class Stamper:
 
     def ask(self, observation, seed):
         self.plan, self.wait = (
-            Plan(np.float32(100 * observation.state + np.arange(12))[:, None], np.zeros(1), observation.state),
+            Plan(
+                np.float32(100 * observation.state + np.arange(12))[:, None], np.zeros(1, np.float32), observation.state
+            ),
             self.delay,
         )
 
@@ -87,6 +89,17 @@ def test_a_late_plan_is_joined_where_it_has_got_to():
     assert episode.action.ravel().tolist() == [0, 0, 102, 103, 104, 105, 502, 503]
     assert episode.lag[2:].tolist() == [2] * 7
     assert episode.age[2:].tolist() == plan_ages(9, HORIZON, delay=2)[2:].tolist() == [2, 3, 4, 5, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("delay", "hold_back", "lag"), [(0, True, 2), (1, True, 2), (3, True, 3), (0, False, 0)])
+def test_a_plan_is_never_fresher_than_those_that_the_residual_learned_from(delay, hold_back, lag):
+    residual = small_residual(states=1, actions=1, horizon=HORIZON, features=1, limits=LIMITS)
+    residual.usual_lag = 2
+    station, policy = (
+        Station(Counter(), Script(), StepClock(20)),
+        PlanFollower(Stamper(delay), LIMITS, HORIZON, residual, hold_back=hold_back),
+    )
+    np.testing.assert_array_equal(run_episode(station, policy, "watch", 0).action, play(Script(), delay=lag).action)
 
 
 def test_after_a_hand_back_the_plan_in_flight_is_dropped():

@@ -1,6 +1,7 @@
 import numpy as np
 
 from qoil.pipeline.episode import EpisodeStore
+from qoil.residual.checkpoint import load_residual
 from qoil.residual.files import training_behind
 from tests.helpers import QUICK, digests, qoil
 
@@ -34,6 +35,7 @@ def test_bag_joints_runs_in_lock_step_with_late_plans_and_repeats_from_its_seed(
     assert qoil("run", "bag-joints", *short, out=run) == 0
     (episode,) = EpisodeStore(run / "episodes")
     assert set(episode.lag[~np.r_[episode.taken_over, True]]) == {0, 4} and episode.operator_steps
+    assert load_residual(run / "residual").usual_lag == 4
     np.testing.assert_allclose(np.diff(episode.time), 1 / 20)
     assert np.abs(np.diff(episode.action[:, :7], 2, axis=0)).max() <= 600 / 20**2 + 1e-3
 
